@@ -1,0 +1,1 @@
+"""What the twin and RealMLP share."""

@@ -1,0 +1,1 @@
+"""The gate: suites, goldens, comparison, diagnosis and reports."""

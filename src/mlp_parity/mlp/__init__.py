@@ -1,0 +1,1 @@
+"""The twin of scikit-learn's multi-layer perceptron."""
