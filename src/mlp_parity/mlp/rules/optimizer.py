@@ -1,0 +1,60 @@
+"""What Adam and SGD remember between steps, and SGD's learning-rate schedules."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+_SMALLEST_ADAPTIVE_RATE = 1e-6
+
+
+@dataclass
+class Solver:
+    """The update rule's settings, and the learning rate now in force.
+
+    With g the gradient and t the step, counted from 1:
+
+        adam  m ← β₁m + (1 − β₁)g;  v ← β₂v + (1 − β₂)g²
+              w ← w − rate · sqrt(1 − β₂ᵗ) / (1 − β₁ᵗ) · m / (sqrt(v) + ε)
+        sgd   m ← momentum · m − rate · g
+              w ← w + m, or with Nesterov's correction w ← w + momentum · m − rate · g
+    """
+
+    name: str = "adam"
+    initial_rate: float = 1e-3
+    rate: float = 1e-3
+    schedule: str = "constant"
+    power_t: float = 0.5
+    momentum: float = 0.9
+    nesterov: bool = True
+    beta_1: float = 0.9
+    beta_2: float = 0.999
+    epsilon: float = 1e-8
+
+    def end_epoch(self, rows_seen: int) -> None:
+        if self.name == "sgd" and self.schedule == "invscaling":
+            self.rate = self.initial_rate / (rows_seen + 1) ** self.power_t
+
+    def on_plateau(self) -> tuple[bool, str]:
+        """Return whether to stop, and the words for it. The adaptive schedule slows down first."""
+        if self.name != "sgd" or self.schedule != "adaptive":
+            return True, "Stopping."
+        if self.rate <= _SMALLEST_ADAPTIVE_RATE:
+            return True, "Learning rate too small. Stopping."
+        self.rate /= 5.0
+        return False, f"Setting learning rate to {self.rate:f}"
+
+
+@dataclass
+class Moments:
+    """m, v and t of the formulas in `Solver`, laid out as the flat weights are."""
+
+    first: np.ndarray
+    second: np.ndarray
+    step: int = 0
+
+    @classmethod
+    def at_rest(cls, weights: np.ndarray) -> "Moments":
+        return cls(np.zeros_like(weights), np.zeros_like(weights))
+
+    def copy(self) -> "Moments":
+        return Moments(self.first.copy(), self.second.copy(), self.step)
