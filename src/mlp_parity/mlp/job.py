@@ -36,7 +36,6 @@ class Extras:
 
     device: Any = "cpu"
     dropout: float = 0.0
-    dropout_seed: int = 0
     custom_loss: Callable[..., Any] | None = None
     trainer_params: dict[str, Any] | None = None
 
@@ -52,3 +51,4 @@ class Job:
     solver: Solver
     moments: Moments
     extras: Extras = field(default_factory=Extras)
+    dropout_seed: int = 0

@@ -1,12 +1,14 @@
 """What every engine computes."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, Self
 
 import numpy as np
 
-from mlp_parity.mlp.job import Job
+from mlp_parity.mlp.job import Job, Table
 from mlp_parity.mlp.rules.forward import raw_outputs
+from mlp_parity.mlp.rules.scores import Scorer, Validation
 
 
 class Engine(ABC):
@@ -47,6 +49,11 @@ class Engine(ABC):
         architecture = self.job.architecture
         with np.errstate(all="ignore"):
             return raw_outputs(X, *architecture.unpack(self.job.weights), architecture.activation)
+
+    def validator(self, table: Table) -> Callable[[], Validation]:
+        """Return a function that scores the current weights on `table`."""
+        scorer = Scorer(self.job.architecture.output, table.y, table.weight)
+        return lambda: scorer(self.raw_outputs(table.X))
 
     def sync(self) -> None:  # noqa: B027 (only an engine on another device has work to do)
         """Bring `job.weights` and `job.moments` up to date."""

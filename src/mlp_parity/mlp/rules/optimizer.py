@@ -1,9 +1,12 @@
 """What Adam and SGD remember between steps, and SGD's learning-rate schedules."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
+SCHEDULES = ("constant", "invscaling", "adaptive")
 _SMALLEST_ADAPTIVE_RATE = 1e-6
 
 
@@ -29,6 +32,29 @@ class Solver:
     beta_1: float = 0.9
     beta_2: float = 0.999
     epsilon: float = 1e-8
+
+    @classmethod
+    def from_params(cls, params: Mapping[str, Any]) -> "Solver":
+        """Start from scikit-learn's parameters."""
+        if params["solver"] not in ("adam", "sgd", "lbfgs"):
+            raise ValueError(f"solver must be 'adam', 'sgd' or 'lbfgs', got {params['solver']!r}.")
+        if params["learning_rate"] not in SCHEDULES:
+            raise ValueError(
+                f"learning_rate names one of the schedules {SCHEDULES}, "
+                f"got {params['learning_rate']!r}."
+            )
+        return cls(
+            name=params["solver"],
+            initial_rate=float(params["learning_rate_init"]),
+            rate=float(params["learning_rate_init"]),
+            schedule=params["learning_rate"],
+            power_t=float(params["power_t"]),
+            momentum=float(params["momentum"]),
+            nesterov=bool(params["nesterovs_momentum"]),
+            beta_1=float(params["beta_1"]),
+            beta_2=float(params["beta_2"]),
+            epsilon=float(params["epsilon"]),
+        )
 
     def end_epoch(self, rows_seen: int) -> None:
         if self.name == "sgd" and self.schedule == "invscaling":

@@ -1,0 +1,1 @@
+"""The twin as scikit-learn estimators."""

@@ -1,0 +1,27 @@
+"""What a fit tells its user while it runs."""
+
+import warnings
+
+from sklearn.exceptions import ConvergenceWarning
+
+from mlp_parity.mlp.rules.stopping import Verdict
+from mlp_parity.mlp.run import Run
+
+
+def print_epoch(run: Run, verdict: Verdict) -> None:
+    """Print scikit-learn's `verbose` lines, which people's log parsers rely on."""
+    print(f"Iteration {run.epoch}, loss = {run.history.losses[-1]:.8f}")
+    if run.rule.early_stopping:
+        print(f"Validation score: {run.history.validation_scores[-1]:f}")
+    if verdict.message:
+        print(verdict.message)
+
+
+def warn_unless_converged(run: Run) -> None:
+    if run.epoch == run.max_epochs and not run.stopped:
+        warnings.warn(
+            f"Stochastic Optimizer: Maximum iterations ({run.max_epochs}) reached and the "
+            "optimization hasn't converged yet.",
+            ConvergenceWarning,
+            stacklevel=2,
+        )

@@ -1,0 +1,1 @@
+"""The twin in Lightning: the module, and the callback that stops it."""

@@ -1,0 +1,1 @@
+"""The twin in plain torch: network, objective, optimisers and loaders."""

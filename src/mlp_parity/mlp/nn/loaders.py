@@ -1,0 +1,146 @@
+"""scikit-learn's validation split and batches, as loaders."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state, check_X_y
+from torch import distributed, nn
+
+from mlp_parity.common.weights import checked_sample_weight
+from mlp_parity.mlp.job import Table
+from mlp_parity.mlp.nn.network import ResidualMLP
+from mlp_parity.mlp.nn.tensors import Batch, as_batch
+from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
+
+_VALIDATION_BATCH_SIZE = 8192
+
+
+def make_loaders(
+    X_train: Any,
+    y_train: Any,
+    val_frac: float = 0.1,
+    batch_size: int | str = 200,
+    seed: int | np.random.RandomState | None = 0,
+    *,
+    model: nn.Module | None = None,
+    sample_weight: Any = None,
+    shuffle: bool = True,
+) -> tuple["BatchLoader", "BatchLoader | None"]:
+    """Return loaders of the training and the validation rows; the second is None for `val_frac=0`.
+
+    With `model`, the split and the shuffles continue the stream that drew its weights, as in
+    scikit-learn, and `seed` plays no part. Batches are (X, y) or (X, y, weight), y always 2-D.
+    """
+    if not 0 <= val_frac < 1:
+        raise ValueError(f"val_frac must be at least 0 and below 1, got {val_frac!r}.")
+    floats = (np.float64, np.float32)
+    X, y = check_X_y(X_train, y_train, "csr", dtype=floats, multi_output=True, y_numeric=True)
+    weight = checked_sample_weight(sample_weight, len(y))
+    table = Table(
+        X,
+        np.ascontiguousarray(y.reshape(len(y), -1), X.dtype),
+        None if weight is None else weight.astype(X.dtype),
+    )
+    stream = check_random_state(seed) if model is None else _stream_of(model)
+    rows, validation = np.arange(len(y)), None
+    if val_frac:
+        rows, held_out = split_rows(len(y), val_frac, stream)
+        validation = BatchLoader.in_order(table, held_out)
+    # The default is scikit-learn's "auto", which fits itself to a small table without a warning.
+    size = resolve_batch_size("auto" if batch_size == 200 else batch_size, len(rows))
+    return BatchLoader(table, BatchPlan(rows, size, stream, shuffle), validation), validation
+
+
+def _stream_of(model: nn.Module) -> np.random.RandomState:
+    for module in model.modules():
+        if isinstance(module, ResidualMLP):
+            return module.stream
+    raise TypeError(f"model must be or hold a ResidualMLP, got a {type(model).__name__}.")
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A loader's rows as a map-style data set."""
+
+    table: Table
+    rows: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __getitem__(self, index: int) -> Batch:
+        return tuple(part[0] for part in as_batch(self.table.take(self.rows[[index]])))
+
+
+class BatchLoader:
+    """Gathers each batch in one step, and saves its place in Lightning's checkpoints.
+
+    Under `torch.distributed` each process gets its share of the same batch.
+    """
+
+    def __init__(
+        self, table: Table, plan: BatchPlan, validation: "BatchLoader | None" = None
+    ) -> None:
+        self.table = table
+        self.plan = plan
+        self._validation = validation
+        self._batches_given = 0
+        self._resuming = False
+
+    @classmethod
+    def in_order(cls, table: Table, rows: np.ndarray | None = None) -> "BatchLoader":
+        rows = np.arange(len(table)) if rows is None else rows
+        unused = np.random.RandomState(0)
+        return cls(table, BatchPlan(rows, _VALIDATION_BATCH_SIZE, unused, shuffle=False))
+
+    @property
+    def batch_size(self) -> int:
+        return self.plan.batch_size
+
+    @property
+    def dataset(self) -> _Rows:
+        return _Rows(self.table, np.sort(self.plan.order))
+
+    def __len__(self) -> int:
+        return self.plan.n_batches
+
+    def __iter__(self) -> Iterator[Batch]:
+        # A generator: Lightning may call iter() more than once an epoch, and only a use shuffles.
+        if not self._resuming:
+            self.plan.start_epoch()
+            self._batches_given = 0
+        self._resuming = False
+        share = slice(None)
+        if distributed.is_available() and distributed.is_initialized():
+            share = slice(distributed.get_rank(), None, distributed.get_world_size())
+        for batch in range(self._batches_given, len(self)):
+            self._batches_given = batch + 1
+            yield as_batch(self.table.take(self.plan.rows(batch)[share]))
+
+    def state_dict(self) -> dict[str, Any]:
+        name, keys, *position = self.plan.stream.get_state()
+        held_out = self._validation.plan.order if self._validation else np.arange(0)
+        return {
+            "order": torch.tensor(self.plan.order),
+            "held_out": torch.tensor(held_out),
+            "stream": (name, np.asarray(keys).tolist(), *position),
+            "batches_given": self._batches_given,
+        }
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        saved = len(state["order"]), len(state["order"]) + len(state["held_out"])
+        if saved != (len(self.plan.order), len(self.table)):
+            raise ValueError(
+                f"The checkpoint trained on {saved[0]} of {saved[1]} rows, but this loader has "
+                f"{len(self.plan.order)} of {len(self.table)}. To go on with other data, use "
+                "load_from_checkpoint in place of ckpt_path."
+            )
+        self.plan.order = state["order"].numpy().copy()
+        if self._validation:
+            self._validation.plan.order = state["held_out"].numpy().copy()
+        self.plan.stream.set_state(tuple(state["stream"]))
+        self._batches_given = state["batches_given"]
+        self._resuming = 0 < self._batches_given < len(self)

@@ -1,0 +1,119 @@
+"""The network."""
+
+from collections.abc import Iterable
+from itertools import pairwise
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import torch
+from sklearn.utils import check_random_state
+from torch import nn
+
+from mlp_parity.mlp.nn.tensors import numpy_dtype
+from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes
+
+ACTIVATIONS: dict[str, type[nn.Module]] = {
+    "identity": nn.Identity,
+    "logistic": nn.Sigmoid,
+    "tanh": nn.Tanh,
+    "relu": nn.ReLU,
+}
+
+
+class ResidualMLP(nn.Module):
+    """scikit-learn's network, with its initial weights for the same `random_state`.
+
+    `net` holds a linear layer and the activation for each hidden size, then a linear output.
+    `stream` is the generator that drew the weights; `make_loaders(model=)` continues it.
+
+    Shape: (rows, n_inputs) → (rows, n_outputs).
+
+    >>> ResidualMLP(3, 2, (8, 8), random_state=0)(torch.zeros(5, 3)).shape
+    torch.Size([5, 2])
+    """
+
+    def __init__(
+        self,
+        n_inputs: int,
+        n_outputs: int,
+        hidden_layer_sizes: int | Iterable[int],
+        activation: str = "relu",
+        *,
+        random_state: int | np.random.RandomState | None = None,
+        dtype: Any = torch.float64,
+    ) -> None:
+        super().__init__()
+        if activation not in ACTIVATIONS:
+            raise ValueError(f"activation must be one of {list(ACTIVATIONS)}, got {activation!r}.")
+        for name, size in (("n_inputs", n_inputs), ("n_outputs", n_outputs)):
+            if not isinstance(size, Integral) or size < 1:
+                raise ValueError(f"{name} must be a positive integer, got {size!r}.")
+        units = (int(n_inputs), *hidden_sizes(hidden_layer_sizes), int(n_outputs))
+        self.architecture = Architecture(units, str(activation))
+        self.stream = check_random_state(random_state)
+        self.dropout = 0.0
+        self._dropout_generator: torch.Generator | None = None
+
+        layers: list[nn.Module] = []
+        for fan_in, fan_out in pairwise(units):
+            # On the meta device a layer draws nothing from torch's global generator.
+            layers += [nn.Linear(fan_in, fan_out, device="meta"), ACTIVATIONS[activation]()]
+        self.net = nn.Sequential(*layers[:-1])
+        self.load_flat(self.architecture.initial_weights(self.stream, numpy_dtype(dtype)))
+
+    @classmethod
+    def viewing(cls, shape: Architecture, flat: torch.Tensor, dropout: float) -> "ResidualMLP":
+        """Build a network whose parameters are views of `flat`."""
+        n_inputs, *hidden, n_outputs = shape.units
+        network = cls(n_inputs, n_outputs, hidden, shape.activation, random_state=0)
+        network.dropout = dropout
+        network._view(flat)
+        return network
+
+    @classmethod
+    def copying(cls, shape: Architecture, flat: np.ndarray, dropout: float = 0) -> "ResidualMLP":
+        """Build a network that owns a copy of `flat`."""
+        network = cls.viewing(shape, torch.from_numpy(flat), dropout)
+        network.load_flat(flat)
+        return network
+
+    def load_flat(self, flat: np.ndarray) -> None:
+        """Replace the parameters by copies of a flat vector's matrices and biases."""
+        self._view(torch.from_numpy(flat))
+        for parameter in self.parameters():
+            parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
+
+    def matrices_and_biases(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        return [each.weight for each in self._linear()], [each.bias for each in self._linear()]
+
+    def seed_dropout(self, seed: int) -> None:
+        """Seed the next masks. With a seed for each step, a resumed fit draws the same ones."""
+        if self.dropout:
+            device = self._linear()[0].weight.device
+            self._dropout_generator = torch.Generator(device).manual_seed(seed)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        first: Any = self.net[0]
+        if x.shape[-1:] != (first.in_features,):
+            raise ValueError(
+                f"The network takes {first.in_features} features, but the input has shape "
+                f"{tuple(x.shape)}."
+            )
+        x = x.to(first.weight.dtype)
+        if not (self.dropout and self.training):
+            return self.net(x)
+        for layer in self.net:
+            x = layer(x)
+            if not isinstance(layer, nn.Linear):
+                keep = torch.empty_like(x).uniform_(generator=self._dropout_generator)
+                x = x * keep.ge_(self.dropout).div_(1 - self.dropout)
+        return x
+
+    def _linear(self) -> list[nn.Linear]:
+        return [layer for layer in self.net if isinstance(layer, nn.Linear)]
+
+    def _view(self, flat: torch.Tensor) -> None:
+        matrices, biases = self.architecture.unpack(flat)
+        for layer, matrix, bias in zip(self._linear(), matrices, biases, strict=True):
+            layer.weight, layer.bias = nn.Parameter(matrix.t()), nn.Parameter(bias)

@@ -1,0 +1,98 @@
+"""scikit-learn's Adam and SGD for torch. `Solver` gives the formulas."""
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from mlp_parity.mlp.rules.optimizer import Solver
+
+
+def adam_step(
+    weights: list[Tensor],
+    gradients: list[Tensor],
+    first: list[Tensor],
+    second: list[Tensor],
+    step: int,
+    rate: float,
+    betas: tuple[float, float],
+    epsilon: float,
+) -> None:
+    """Epsilon joins the uncorrected root; `torch.optim.Adam` adds it to the corrected one."""
+    beta_1, beta_2 = betas
+    torch._foreach_lerp_(first, gradients, 1 - beta_1)
+    torch._foreach_lerp_(second, torch._foreach_mul(gradients, gradients), 1 - beta_2)
+    roots = torch._foreach_sqrt(second)
+    torch._foreach_add_(roots, epsilon)
+    corrected_rate = rate * math.sqrt(1 - beta_2**step) / (1 - beta_1**step)
+    torch._foreach_addcdiv_(weights, first, roots, -corrected_rate)
+
+
+def sgd_step(
+    weights: list[Tensor],
+    gradients: list[Tensor],
+    velocities: list[Tensor],
+    rate: float,
+    momentum: float,
+    nesterov: bool,
+) -> None:
+    """The rate goes into the velocity; `torch.optim.SGD` applies it afterwards."""
+    torch._foreach_mul_(velocities, momentum)
+    torch._foreach_add_(velocities, gradients, alpha=-rate)
+    torch._foreach_add_(weights, velocities, alpha=momentum if nesterov else 1)
+    if nesterov:
+        torch._foreach_add_(weights, gradients, alpha=-rate)
+
+
+class SklearnOptimizer(torch.optim.Optimizer):
+    """Either rule as a torch optimiser. Its state has `torch.optim.Adam`'s names."""
+
+    def __init__(self, parameters: Iterable[Any], solver: Solver) -> None:
+        if solver.name == "lbfgs":
+            raise ValueError("A Trainer cannot run solver='lbfgs': use train_residual_mlp.")
+        defaults = {
+            "solver": solver.name,
+            "lr": solver.rate,
+            "betas": (solver.beta_1, solver.beta_2),
+            "eps": solver.epsilon,
+            "momentum": solver.momentum,
+            "nesterov": solver.nesterov,
+        }
+        super().__init__(parameters, defaults)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = None
+        if closure is not None:
+            with torch.enable_grad():
+                loss = closure()
+        with torch.no_grad():
+            for group in self.param_groups:
+                for step, weights in self._count_step(group["params"]).items():
+                    self._update(self.defaults | group, step, weights)
+        return loss
+
+    def _count_step(self, parameters: list[Tensor]) -> dict[int, list[Tensor]]:
+        """Group the parameters that have a gradient by the number of the step they now take."""
+        by_step = defaultdict(list)
+        for parameter in parameters:
+            if parameter.grad is not None:
+                state = self.state[parameter]
+                if not state:
+                    zeros = torch.zeros_like(parameter)
+                    state.update(step=0, exp_avg=zeros, exp_avg_sq=zeros.clone())
+                state["step"] = int(state["step"]) + 1
+                by_step[state["step"]].append(parameter)
+        return by_step
+
+    def _update(self, group: dict[str, Any], step: int, weights: list[Any]) -> None:
+        gradients = [weight.grad for weight in weights]
+        first = [self.state[weight]["exp_avg"] for weight in weights]
+        if group["solver"] == "sgd":
+            sgd_step(weights, gradients, first, group["lr"], group["momentum"], group["nesterov"])
+        else:
+            second = [self.state[weight]["exp_avg_sq"] for weight in weights]
+            settings = group["lr"], group["betas"], group["eps"]
+            adam_step(weights, gradients, first, second, step, *settings)

@@ -1,0 +1,38 @@
+"""From NumPy and SciPy to torch."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+import torch
+
+from mlp_parity.mlp.job import Table
+
+# (X, y), or (X, y, sample weights).
+Batch = tuple[torch.Tensor, ...]
+
+
+def numpy_dtype(dtype: Any) -> np.dtype:
+    """Read float32 or float64 as torch, NumPy or a checkpoint spells it."""
+    named = isinstance(dtype, torch.dtype | str)
+    name = str(dtype).removeprefix("torch.") if named else np.dtype(dtype).name
+    if name not in ("float32", "float64"):
+        raise ValueError(f"dtype must be float32 or float64, got {dtype!r}.")
+    return np.dtype(name)
+
+
+def as_tensor(array: Any, device: torch.device | None = None) -> torch.Tensor:
+    """A sparse matrix stays sparse."""
+    if scipy.sparse.issparse(array):
+        entries = array.tocoo()
+        indices = torch.from_numpy(np.array([entries.row, entries.col], dtype=np.int64))
+        values = torch.tensor(entries.data)
+        return torch.sparse_coo_tensor(
+            indices, values, entries.shape, device=device, check_invariants=False
+        )
+    return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+
+
+def as_batch(table: Table, device: torch.device | None = None) -> Batch:
+    parts = (table.X, table.y) if table.weight is None else (table.X, table.y, table.weight)
+    return tuple(as_tensor(part, device) for part in parts)
