@@ -1,0 +1,152 @@
+"""The Python side of the compiled engine."""
+
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from scipy import sparse
+
+from mlp_parity.common.threads import one_blas_thread
+from mlp_parity.mlp.engines.base import Engine
+from mlp_parity.mlp.engines.compiled.inputs import describe
+from mlp_parity.mlp.engines.compiled.passes import Targets
+from mlp_parity.mlp.engines.compiled.steps import Request, Setup, run_blocks
+from mlp_parity.mlp.engines.compiled.team import LARGEST_TEAM, Team
+from mlp_parity.mlp.engines.compiled.updates import ADAM, MOMENTUM, NESTEROV, Parameters, Rule
+from mlp_parity.mlp.engines.compiled.workspace import BLOCK_ROWS, aligned_zeros, lay_out, panel_size
+from mlp_parity.mlp.job import Job
+from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS
+from mlp_parity.mlp.rules.optimizer import Solver
+
+# Work is counted in rows × weights. These are the costs, on that scale, of updating a weight, of
+# a sparse entry against a dense one, and of starting a block.
+_UPDATE_COST, _SPARSE_COST, _BLOCK_OVERHEAD = 16, 4, 20_000
+# About a tenth of a second on a slow core. Python sees Ctrl-C only between calls.
+_WORK_IN_A_CALL = 400_000_000
+# With less of a block than this to itself, a thread loses more in handing over than it gains.
+_WORK_FOR_A_THREAD = 600_000
+
+_IN_TABLE_ORDER = np.empty(0, np.intp)
+
+
+class CompiledEngine(Engine):
+    """Runs whole epochs in one compiled kernel, on several threads if the network is large."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        architecture, table, dtype = job.architecture, job.table, job.weights.dtype
+        _check_job(job)
+        self._features, self._X = describe(table.X, dtype)
+        self._y = np.require(table.y, dtype, "AC")
+        self._weight = None if table.weight is None else np.require(table.weight, dtype, "AC")
+        self._targets = Targets(
+            self._y.ctypes.data, 0 if self._weight is None else self._weight.ctypes.data
+        )
+        block_rows = min(BLOCK_ROWS, max(len(table), 1))
+        layout = lay_out(architecture, dtype.itemsize, sparse.issparse(table.X), block_rows)
+        self._setup = Setup(
+            layout.layers,
+            layout.tasks,
+            HIDDEN_ACTIVATIONS.index(architecture.activation),
+            OUTPUT_ACTIVATIONS.index(architecture.output),
+            float(job.alpha),
+            block_rows,
+            aligned_zeros(layout.scratch_size, dtype),
+            aligned_zeros(LARGEST_TEAM * panel_size(dtype), dtype).reshape(LARGEST_TEAM, -1),
+        )
+        self._sums = aligned_zeros(len(job.weights), dtype)
+        self._row_work = _row_work(job)
+        self._team = Team(len(layout.tasks))
+        self._on_exit = ExitStack()
+
+    def __enter__(self) -> Self:
+        # BLAS's idle threads would spin on the cores that the team needs.
+        self._on_exit.enter_context(one_blas_thread())
+        self._on_exit.callback(self._team.disband)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._on_exit.close()
+
+    def loss_and_gradient(self, rows: np.ndarray | None = None) -> tuple[float, np.ndarray]:
+        n_rows = len(self._y) if rows is None else len(rows)
+        request = self._request(rows, n_rows, Rule())
+        if self._run(request, step=0) == 0:  # No row has any weight.
+            return 0.0, np.zeros_like(self._sums)
+        return float(request.losses.sum()) / n_rows, self._sums.copy()
+
+    def run_batches(self, rows: np.ndarray, batch_size: int) -> float:
+        request = self._request(rows, batch_size, _rule(self.job.solver))
+        self.job.moments.step = self._run(request, self.job.moments.step)
+        return float(request.losses.sum())
+
+    def raw_outputs(self, X: Any) -> np.ndarray:
+        n_rows, units = X.shape[0], self.job.architecture.units
+        _check_shape("X", X, (n_rows, units[0]))
+        features, _alive = describe(X, self._sums.dtype)
+        outputs = np.empty((n_rows, units[-1]), self._sums.dtype)
+        request = self._request(None, n_rows, Rule())._replace(
+            features=features, targets=Targets(0, 0), n_rows=n_rows, outputs=outputs.ctypes.data
+        )
+        self._run(request, step=0)
+        return outputs
+
+    def _request(self, rows: np.ndarray | None, batch_size: int, rule: Rule) -> Request:
+        order, n_rows = _IN_TABLE_ORDER, len(self._y)
+        if rows is not None:
+            order = np.require(rows, np.intp, "ACW")
+            if order.view(np.uintp).max(initial=0) >= n_rows:
+                raise IndexError(f"Row numbers must lie between 0 and {n_rows - 1}.")
+            n_rows = len(order)
+        losses = np.zeros(len(self._setup.tasks))
+        batch_size = max(1, int(batch_size))
+        return Request(self._features, self._targets, order, n_rows, batch_size, rule, losses, 0)
+
+    def _run(self, request: Request, step: int) -> int:
+        """Go through the request's rows, and return `step` plus the batches that had weight."""
+        weights, moments = self.job.weights, self.job.moments
+        parameters = Parameters(weights, self._sums, moments.first, moments.second)
+        block_rows = min(request.batch_size, self._setup.block_rows)
+        block_work = self._row_work * block_rows + _UPDATE_COST * len(weights) + _BLOCK_OVERHEAD
+        rows_in_a_call = block_rows * max(1, _WORK_IN_A_CALL // block_work)
+        position, step = 0, int(step)
+        while position < request.n_rows:
+            pause_at = min(position + rows_in_a_call, request.n_rows)
+            work = partial(run_blocks, self._setup, request, parameters, position, pause_at, step)
+            position, step = self._team.run(work, block_work // _WORK_FOR_A_THREAD)
+        return step
+
+
+def _rule(solver: Solver) -> Rule:
+    rate = float(solver.rate)
+    if solver.name == "adam":
+        return Rule(ADAM, rate, float(solver.beta_1), float(solver.beta_2), float(solver.epsilon))
+    return Rule(NESTEROV if solver.nesterov else MOMENTUM, rate, float(solver.momentum))
+
+
+def _row_work(job: Job) -> int:
+    """The weights that a row meets: a sparse one meets few of the first layer's."""
+    X, (n_features, width, *_) = job.table.X, job.architecture.units
+    if not sparse.issparse(X):
+        return len(job.weights)
+    entries_in_a_row = X.nnz // max(1, X.shape[0])
+    return len(job.weights) + (_SPARSE_COST * entries_in_a_row - n_features) * width
+
+
+def _check_job(job: Job) -> None:
+    """Kernels check no bounds, so a job whose parts do not fit together must not reach them."""
+    table, units = job.table, job.architecture.units
+    _check_shape("X", table.X, (len(table), units[0]))
+    _check_shape("y", table.y, (len(table), units[-1]))
+    if table.weight is not None:
+        _check_shape("sample_weight", table.weight, (len(table),))
+    for vector in (job.weights, job.moments.first, job.moments.second):
+        _check_shape("a vector of weights or moments", vector, (job.architecture.n_weights,))
+        if not vector.flags.carray or vector.dtype != job.weights.dtype:
+            raise ValueError("Weights and moments must be writable, contiguous and of one dtype.")
+
+
+def _check_shape(name: str, array: Any, shape: tuple[int, ...]) -> None:
+    if array.shape != shape:
+        raise ValueError(f"The network needs {name} of shape {shape}, got {array.shape}.")

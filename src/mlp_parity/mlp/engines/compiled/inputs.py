@@ -1,0 +1,119 @@
+"""Reading rows where they lie: dense with any strides, or CSR with indices of either width."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from mlp_parity.common.jit import subkernel
+from mlp_parity.common.vector_math import multiply_add
+from mlp_parity.mlp.engines.compiled.matrix import Matrix, Pointer, pointer_at, row
+
+
+class Integers(NamedTuple):
+    address: int = 0
+    itemsize: int = 0
+
+
+class Features(NamedTuple):
+    """X as addresses, so that one compiled kernel serves every layout."""
+
+    values: int
+    row_step: int = 0
+    column_step: int = 0
+    row_starts: Integers = Integers()
+    columns: Integers = Integers()
+
+
+class Block(NamedTuple):
+    """Rows `order[start:stop]` of a table, or rows start to stop if they are not `shuffled`."""
+
+    order: Pointer
+    shuffled: bool
+    start: int
+    stop: int
+
+
+def describe(X: Any, dtype: np.dtype) -> tuple[Features, list[np.ndarray]]:
+    """Return where `X` lies, and the arrays that must live for as long as that is used."""
+    if not sparse.issparse(X):
+        values = np.require(X, dtype, "A")
+        steps = (stride // values.itemsize for stride in values.strides)
+        return Features(values.ctypes.data, *steps), [values]
+    X = X.tocsr()
+    values = np.require(X.data, dtype, "AC")
+    indices = [np.require(array, None, "AC") for array in (X.indptr, X.indices)]
+    row_starts, columns = (Integers(array.ctypes.data, array.itemsize) for array in indices)
+    return Features(values.ctypes.data, 0, 0, row_starts, columns), [values, *indices]
+
+
+@subkernel(forceinline=True)
+def is_sparse(features: Features) -> bool:
+    return features.row_starts.address != 0
+
+
+@subkernel(forceinline=True)
+def table_row(block: Block, i: int) -> int:
+    return block.order[block.start + i] if block.shuffled else block.start + i
+
+
+@subkernel(forceinline=True)
+def _integer(integers: Integers, i: int) -> int:
+    if integers.itemsize == 4:
+        return pointer_at(integers.address, np.int32)[i]
+    return pointer_at(integers.address, np.int64)[i]
+
+
+@subkernel
+def gather(out: Matrix, table: Matrix, block: Block) -> None:
+    """out ← the block's rows of a table, read along whichever way is nearer in memory."""
+    if table.column_step == 1 and out.n_columns >= 8:
+        for i in range(out.n_rows):
+            target, source = row(out, i), row(table, table_row(block, i))
+            for j in range(out.n_columns):
+                target[j] = source[j]
+        return
+    for j in range(out.n_columns):
+        for i in range(out.n_rows):
+            row(out, i)[j] = row(table, table_row(block, i))[j * table.column_step]
+
+
+@subkernel
+def sparse_multiply(
+    out: Matrix, features: Features, block: Block, weights: Matrix, bias: Pointer
+) -> None:
+    """out ← bias + X[block]·weights"""
+    values = pointer_at(features.values, out.data)
+    for i in range(out.n_rows):
+        target = row(out, i)
+        for j in range(out.n_columns):
+            target[j] = bias[j]
+        first, stop = _entries(features, table_row(block, i))
+        for entry in range(first, stop):
+            source = row(weights, _integer(features.columns, entry))
+            _add_multiple(target, values[entry], source, out.n_columns)
+
+
+@subkernel
+def sparse_add_transposed(
+    out: Matrix, features: Features, block: Block, first_feature: int, deltas: Matrix
+) -> None:
+    """out += X[block, first_feature : first_feature + len(out)]ᵀ·deltas"""
+    values = pointer_at(features.values, out.data)
+    for i in range(deltas.n_rows):
+        first, stop = _entries(features, table_row(block, i))
+        for entry in range(first, stop):
+            j = _integer(features.columns, entry) - first_feature
+            if 0 <= j < out.n_rows:
+                _add_multiple(row(out, j), values[entry], row(deltas, i), out.n_columns)
+
+
+@subkernel(forceinline=True)
+def _entries(features: Features, i: int) -> tuple[int, int]:
+    return _integer(features.row_starts, i), _integer(features.row_starts, i + 1)
+
+
+@subkernel(forceinline=True)
+def _add_multiple(target: Pointer, factor: float, source: Pointer, count: int) -> None:
+    for j in range(count):
+        target[j] = multiply_add(factor, source[j], target[j])

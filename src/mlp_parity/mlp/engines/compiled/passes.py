@@ -1,0 +1,140 @@
+"""Backpropagation on a block of rows. Layer l has values aₗ, deltas δₗ, matrix Wₗ and bias bₗ.
+
+`forward` and `backward` treat each row on its own, and `add_gradient` each weight, so threads can
+share out the rows of the first two and the weights of the third.
+"""
+
+from typing import NamedTuple
+
+from mlp_parity.common.jit import subkernel
+from mlp_parity.mlp.engines.compiled.activations import RELU, activate, apply_smooth_slope
+from mlp_parity.mlp.engines.compiled.inputs import (
+    Block,
+    Features,
+    gather,
+    is_sparse,
+    sparse_add_transposed,
+    sparse_multiply,
+)
+from mlp_parity.mlp.engines.compiled.losses import compare, weigh
+from mlp_parity.mlp.engines.compiled.matrix import (
+    Matrix,
+    columns_of,
+    only_if,
+    pointer_at,
+    row_major,
+    rows_of,
+    transposed,
+)
+from mlp_parity.mlp.engines.compiled.products import NO_FLOOR, multiply
+from mlp_parity.mlp.engines.compiled.workspace import (
+    Network,
+    bias_of,
+    deltas_of,
+    matrix_of,
+    values_of,
+)
+
+
+class Targets(NamedTuple):
+    """The addresses of y and of the row weights, which is 0 if there are none."""
+
+    y: int
+    row_weights: int
+
+
+@subkernel
+def forward(network: Network, features: Features, block: Block, top: int) -> None:
+    """aₗ = f(aₗ₋₁·Wₗ + bₗ), with no f in the last layer. The rows go to scratch from `top` on."""
+    n_rows, weights = block.stop - block.start, network.parameters.weights
+    inputs = _dense_inputs(network, features, block, top)
+    if block.shuffled and not is_sparse(features):
+        gather(inputs, _table(network, features, block.stop), block)
+    for layer in range(1, len(network.layers)):
+        values = values_of(network, layer, top, n_rows)
+        matrix, bias = matrix_of(network, layer, weights), bias_of(network, layer, weights, n_rows)
+        needs_activation = layer < len(network.layers) - 1
+        if layer == 1 and is_sparse(features):
+            sparse_multiply(values, features, block, matrix, bias.data)
+        else:
+            floor = NO_FLOOR
+            if needs_activation and network.activation == RELU:
+                floor, needs_activation = 0.0, False
+            no_gate = only_if(False, values)
+            multiply(values, inputs, matrix, bias, floor, no_gate, network.spare, False)
+        if needs_activation:
+            activate(network.activation, values)
+        inputs = values
+
+
+@subkernel
+def backward(network: Network, targets: Targets, block: Block, top: int) -> None:
+    """δ = s·(output − y) in the last layer, and δₗ₋₁ = δₗ·Wₗᵀ ∘ f′ before it.
+
+    The last layer's values become the terms of the loss.
+    """
+    n_rows, last = block.stop - block.start, len(network.layers) - 1
+    outputs, deltas = values_of(network, last, top, n_rows), deltas_of(network, last, top, n_rows)
+    y = pointer_at(targets.y, outputs.data)
+    gather(deltas, row_major(y, block.stop, outputs.n_columns, outputs.n_columns), block)
+    compare(network.output, outputs, deltas)
+    if targets.row_weights:
+        weigh(outputs, deltas, pointer_at(targets.row_weights, y), block)
+    for layer in range(last - 1, 0, -1):
+        following, deltas = deltas, deltas_of(network, layer, top, n_rows)
+        values = values_of(network, layer, top, n_rows)
+        matrix = transposed(matrix_of(network, layer + 1, network.parameters.weights))
+        no_addend, gate = only_if(False, deltas), only_if(network.activation == RELU, values)
+        multiply(deltas, following, matrix, no_addend, NO_FLOOR, gate, network.spare, False)
+        apply_smooth_slope(network.activation, deltas, values)
+
+
+@subkernel
+def add_gradient(
+    network: Network,
+    features: Features,
+    block: Block,
+    layer: int,
+    start: int,
+    stop: int,
+    is_first_block: bool,
+) -> None:
+    """Add aₗ₋₁ᵀ·δₗ to rows start to stop of Wₗ's sums, and with row 0 add Σδₗ to those of bₗ."""
+    n_rows, sums = block.stop - block.start, network.parameters.sums
+    deltas = deltas_of(network, layer, 0, n_rows)
+    matrix_sums = rows_of(matrix_of(network, layer, sums), start, stop)
+    if layer == 1 and is_sparse(features):
+        if is_first_block:
+            for i in range(matrix_sums.n_rows * matrix_sums.n_columns):
+                matrix_sums.data[i] = 0
+        sparse_add_transposed(matrix_sums, features, block, start, deltas)
+    else:
+        inputs = values_of(network, layer - 1, 0, n_rows)
+        if layer == 1:
+            inputs = _dense_inputs(network, features, block, 0)
+        inputs = transposed(columns_of(inputs, start, stop))
+        _add_product(network, matrix_sums, inputs, deltas, is_first_block)
+    if start == 0:
+        network.spare[0] = 1
+        ones = Matrix(network.spare, 1, n_rows, 0, 0)
+        _add_product(network, bias_of(network, layer, sums, 1), ones, deltas, is_first_block)
+
+
+@subkernel(forceinline=True)
+def _add_product(network: Network, sums: Matrix, a: Matrix, b: Matrix, from_zero: bool) -> None:
+    addend, no_gate = only_if(not from_zero, sums), only_if(False, sums)
+    multiply(sums, a, b, addend, NO_FLOOR, no_gate, network.spare, True)
+
+
+@subkernel(forceinline=True)
+def _dense_inputs(network: Network, features: Features, block: Block, top: int) -> Matrix:
+    """Shuffled rows are gathered into scratch, and consecutive ones are used where they lie."""
+    if block.shuffled:
+        return values_of(network, 0, top, block.stop - block.start)
+    return rows_of(_table(network, features, block.stop), block.start, block.stop)
+
+
+@subkernel(forceinline=True)
+def _table(network: Network, features: Features, n_rows: int) -> Matrix:
+    data, n_features = pointer_at(features.values, network.scratch), network.layers[0].units
+    return Matrix(data, n_rows, n_features, features.row_step, features.column_step)

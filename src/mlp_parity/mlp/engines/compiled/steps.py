@@ -1,0 +1,169 @@
+"""The loop over batches: the one kernel that Python calls."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from mlp_parity.common.jit import kernel, subkernel
+from mlp_parity.common.vector_math import flush_denormals, restore_float_mode
+from mlp_parity.mlp.engines.compiled.inputs import Block, Features, table_row
+from mlp_parity.mlp.engines.compiled.losses import total
+from mlp_parity.mlp.engines.compiled.matrix import advance, pointer_at, pointer_to
+from mlp_parity.mlp.engines.compiled.passes import Targets, add_gradient, backward, forward
+from mlp_parity.mlp.engines.compiled.team import Member, claim, finish_task, wait_for
+from mlp_parity.mlp.engines.compiled.updates import Parameters, Rule, at_step, update
+from mlp_parity.mlp.engines.compiled.workspace import Network, values_of
+
+
+class Setup(NamedTuple):
+    """What stays the same throughout a fit."""
+
+    layers: np.ndarray
+    tasks: np.ndarray
+    activation: int
+    output: int
+    alpha: float
+    block_rows: int
+    scratch: np.ndarray
+    panels: np.ndarray
+
+
+class Request(NamedTuple):
+    """One pass over `n_rows` rows: those in `order`, or if that is empty the table's own.
+
+    With `outputs`, an address, the rows only go forward, and the last layer's values go there.
+    Otherwise each task adds its part of Σ batch loss · batch rows to its entry of `losses`.
+    """
+
+    features: Features
+    targets: Targets
+    order: np.ndarray
+    n_rows: int
+    batch_size: int
+    rule: Rule
+    losses: np.ndarray
+    outputs: int
+
+
+@kernel(_nrt=False)
+def run_blocks(
+    setup: Setup,
+    request: Request,
+    parameters: Parameters,
+    position: int,
+    pause_at: int,
+    step: int,
+    board: np.ndarray,
+    rank: int,
+    team_size: int,
+) -> tuple[int, int]:
+    """Go on from row `position`, in whole blocks, to `pause_at`. Return the position and step."""
+    float_mode = flush_denormals()
+    member = Member(pointer_to(board), rank, team_size)
+    network = _network(setup, parameters, rank)
+    order, shuffled = pointer_to(request.order), len(request.order) > 0
+    batch_stop, batch_weight, phase_end = 0, 0.0, 0
+    batch_start = position - position % request.batch_size
+    while position < pause_at:
+        if position >= batch_stop:
+            batch_start = position - position % request.batch_size
+            batch_stop = min(batch_start + request.batch_size, request.n_rows)
+            batch = Block(order, shuffled, batch_start, batch_stop)
+            batch_weight = _batch_weight(network, request.targets, batch)
+        if batch_weight == 0:
+            position = batch_stop
+            continue
+        block = Block(order, shuffled, position, min(position + setup.block_rows, batch_stop))
+        position = block.stop
+
+        phase_end += team_size
+        for turn in range(team_size):
+            share = claim(member, turn, team_size, phase_end)
+            if share >= 0:
+                _pass_rows(network, request, block, share, team_size)
+                finish_task(member)
+        wait_for(member, phase_end)
+        if request.outputs:
+            continue
+
+        ends_batch = block.stop == batch_stop
+        step += ends_batch
+        rule = at_step(request.rule, step)
+        phase_end += len(setup.tasks)
+        for turn in range(len(setup.tasks)):
+            index = claim(member, turn, len(setup.tasks), phase_end)
+            if index >= 0:
+                task = setup.tasks[index]
+                layer, start, stop = task.layer, task.start, task.stop
+                is_first = block.start == batch_start
+                add_gradient(network, request.features, block, layer, start, stop, is_first)
+                loss = _data_loss(network, block) if index == 0 else 0.0
+                if ends_batch:
+                    loss += _step(network, rule, layer, start, stop, setup.alpha, batch_weight)
+                request.losses[index] += loss / batch_weight * (batch_stop - batch_start)
+                finish_task(member)
+        wait_for(member, phase_end)
+    restore_float_mode(float_mode)
+    return position, step
+
+
+@subkernel(forceinline=True)
+def _network(setup: Setup, arrays: Parameters, rank: int) -> Network:
+    weights, sums, first, second = arrays
+    parameters = Parameters(
+        pointer_to(weights), pointer_to(sums), pointer_to(first), pointer_to(second)
+    )
+    spare = advance(pointer_to(setup.panels), rank * setup.panels.shape[1])
+    scratch = pointer_to(setup.scratch)
+    return Network(setup.layers, setup.activation, setup.output, parameters, scratch, spare)
+
+
+@subkernel
+def _batch_weight(network: Network, targets: Targets, batch: Block) -> float:
+    """S = Σ s"""
+    if not targets.row_weights:
+        return batch.stop - batch.start
+    row_weights, result = pointer_at(targets.row_weights, network.scratch), 0.0
+    for i in range(batch.stop - batch.start):
+        result += row_weights[table_row(batch, i)]
+    return result
+
+
+@subkernel(inline="always")
+def _pass_rows(network: Network, request: Request, block: Block, share: int, n_shares: int) -> None:
+    """Take one share of a block's rows through the network."""
+    n_rows = block.stop - block.start
+    top, bottom = n_rows * share // n_shares, n_rows * (share + 1) // n_shares
+    rows = Block(block.order, block.shuffled, block.start + top, block.start + bottom)
+    forward(network, request.features, rows, top)
+    if request.outputs:
+        values = values_of(network, len(network.layers) - 1, top, bottom - top)
+        outputs = advance(pointer_at(request.outputs, values.data), rows.start * values.n_columns)
+        for i in range(values.n_rows * values.n_columns):
+            outputs[i] = values.data[i]
+    else:
+        backward(network, request.targets, rows, top)
+
+
+@subkernel(forceinline=True)
+def _data_loss(network: Network, block: Block) -> float:
+    terms = values_of(network, len(network.layers) - 1, 0, block.stop - block.start)
+    return total(terms.data, terms.n_rows * terms.n_columns)
+
+
+@subkernel
+def _step(
+    network: Network,
+    rule: Rule,
+    layer: int,
+    start: int,
+    stop: int,
+    alpha: float,
+    batch_weight: float,
+) -> float:
+    """Update the weights of one task, and return their penalty. Biases carry none."""
+    place, parameters = network.layers[layer], network.parameters
+    if start == 0:
+        update(rule, parameters, place.bias, place.bias + place.units, 0.0, batch_weight)
+    first, last = place.matrix + start * place.units, place.matrix + stop * place.units
+    return update(rule, parameters, first, last, alpha, batch_weight)

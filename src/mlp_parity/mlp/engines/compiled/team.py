@@ -1,0 +1,133 @@
+"""Several threads inside one kernel.
+
+Every member runs the same loop over the same phases, each of which is a set of independent tasks.
+A member claims its own share of them first and then any that are left, so nobody waits for a
+thread that has not started, and the leader alone would finish the job. Which thread does a task
+has no effect on its result.
+
+Numba's own thread pool would take longer to wake than a phase lasts, and by default it is not
+safe in threads or after a fork.
+"""
+
+import os
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from mlp_parity.common.jit import subkernel
+from mlp_parity.common.threads import thread_share
+from mlp_parity.mlp.engines.compiled.matrix import Pointer, advance
+
+# A member that waits must be able to give its core away. Where it cannot, the leader works alone.
+_CAN_YIELD = hasattr(os, "sched_yield")
+LARGEST_TEAM = 8 if _CAN_YIELD else 1
+_SPINS_BEFORE_YIELDING = 2000
+
+# The board counts finished tasks, and from the next cache line on holds each task's last claim.
+_CLAIMS = 8
+_CLOSED = 1 << 62
+
+
+class Member(NamedTuple):
+    board: Pointer
+    rank: int
+    team_size: int
+
+
+class Team:
+    """The threads that help one fit. They start on first need and end with `disband`."""
+
+    def __init__(self, most_tasks: int) -> None:
+        self._board_size = _CLAIMS + max(most_tasks, LARGEST_TEAM)
+        self._helpers: ThreadPoolExecutor | None = None
+
+    def run(self, work: Callable[[np.ndarray, int, int], Any], useful_size: int) -> Any:
+        """Call `work(board, rank, team size)` in each member, and return the leader's result."""
+        size = min(useful_size, LARGEST_TEAM, thread_share()) if useful_size > 1 else 1
+        board = np.zeros(self._board_size, np.int64)
+        if size == 1:
+            return work(board, 0, 1)
+        if self._helpers is None:
+            # Compile here, on a closed board, where Ctrl-C can stop it.
+            work(np.full_like(board, _CLOSED), 0, 1)
+            self._helpers = ThreadPoolExecutor(LARGEST_TEAM - 1, "mlp-parity")
+        try:
+            for rank in range(1, size):
+                self._helpers.submit(work, board, rank, size)
+            return work(board, 0, size)
+        finally:
+            board.fill(_CLOSED)  # A helper that comes late finds nothing to claim or wait for.
+
+    def disband(self) -> None:
+        if self._helpers is not None:
+            self._helpers.shutdown(cancel_futures=True)
+            self._helpers = None
+
+
+@subkernel
+def claim(member: Member, turn: int, n_tasks: int, phase_end: int) -> int:
+    """Return the task that is this member's to do at this turn, or −1 if another has it.
+
+    `phase_end` is the number of tasks in this phase and all those before it.
+    """
+    task = turn + member.rank * n_tasks // member.team_size
+    task = task - n_tasks if task >= n_tasks else task
+    slot = advance(member.board, _CLAIMS + task)
+    if _atomic_load(slot) < phase_end and _atomic_max(slot, phase_end) < phase_end:
+        return task
+    return -1
+
+
+@subkernel(forceinline=True)
+def finish_task(member: Member) -> None:
+    _atomic_add(member.board, 1)
+
+
+@subkernel
+def wait_for(member: Member, phase_end: int) -> None:
+    """Return once every task of the phase is finished, and its results can be read."""
+    spins = 0
+    while _atomic_load(member.board) < phase_end:
+        spins += 1
+        if spins > _SPINS_BEFORE_YIELDING:
+            _yield_core()
+
+
+def _atomic(operation: str) -> Any:
+    """Change a number in one indivisible step, and return what it was."""
+
+    @intrinsic
+    def change(typing: Any, pointer: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+            return builder.atomic_rmw(operation, args[0], args[1], "acq_rel")
+
+        return types.int64(pointer, types.int64), emit
+
+    return change
+
+
+_atomic_add, _atomic_max = _atomic("add"), _atomic("max")
+
+
+@intrinsic
+def _atomic_load(typing: Any, pointer: Any) -> Any:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load_atomic(args[0], "acquire", align=8)
+
+    return types.int64(pointer), emit
+
+
+@intrinsic
+def _yield_core(typing: Any) -> Any:
+    def emit(context: Any, builder: Any, *_: Any) -> None:
+        if _CAN_YIELD:
+            kind = ir.FunctionType(cgutils.int32_t, [])
+            builder.call(cgutils.get_or_insert_function(builder.module, kind, "sched_yield"), [])
+
+    return types.none(), emit
