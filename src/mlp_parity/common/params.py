@@ -15,7 +15,7 @@ def parse_params(params: Mapping[str, Any], known: Collection[str]) -> dict[str,
     if not isinstance(params, Mapping):
         raise TypeError(f"params must be a dict, got {type(params).__name__}.")
     refuse_unknown(params, known, "parameter")
-    return {name: _parse(value) for name, value in params.items()}
+    return {name: parse_value(value) for name, value in params.items()}
 
 
 def refuse_unknown(names: Iterable[str], known: Collection[str], what: str) -> None:
@@ -31,7 +31,7 @@ def refuse_unknown(names: Iterable[str], known: Collection[str], what: str) -> N
             raise ValueError(f"Unknown {what} {name!r}. {hint}")
 
 
-def _parse(value: Any) -> Any:
+def parse_value(value: Any) -> Any:
     if not isinstance(value, str):
         return value
     if value == "inf":

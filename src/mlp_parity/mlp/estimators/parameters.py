@@ -31,14 +31,22 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
     "engine": [StrOptions({"auto", *ENGINES})],
     "device": [str, HasMethods("__enter__")],  # a torch.device, without importing torch
     "trainer_params": [dict, None],
-    **dict.fromkeys(("max_iter", "max_fun"), [_COUNT]),
-    **dict.fromkeys(("learning_rate_init", "epsilon"), [_POSITIVE]),
-    **dict.fromkeys(("alpha", "power_t", "tol"), [_NOT_NEGATIVE]),
-    **dict.fromkeys(("validation_fraction", "beta_1", "beta_2", "dropout"), [_BELOW_ONE]),
-    **dict.fromkeys(
-        ("shuffle", "warm_start", "nesterovs_momentum", "early_stopping", "progress_bar"),
-        ["boolean"],
-    ),
+    "max_iter": [_COUNT],
+    "max_fun": [_COUNT],
+    "learning_rate_init": [_POSITIVE],
+    "epsilon": [_POSITIVE],
+    "alpha": [_NOT_NEGATIVE],
+    "power_t": [_NOT_NEGATIVE],
+    "tol": [_NOT_NEGATIVE],
+    "validation_fraction": [_BELOW_ONE],
+    "beta_1": [_BELOW_ONE],
+    "beta_2": [_BELOW_ONE],
+    "dropout": [_BELOW_ONE],
+    "shuffle": ["boolean"],
+    "warm_start": ["boolean"],
+    "nesterovs_momentum": ["boolean"],
+    "early_stopping": ["boolean"],
+    "progress_bar": ["boolean"],
 }
 
 

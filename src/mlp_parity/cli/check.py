@@ -1,0 +1,68 @@
+"""`mlp-parity check`."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from mlp_parity.cli.options import add_selection, golden_folder, progress
+from mlp_parity.common.files import write_atomically
+from mlp_parity.harness.errors import HarnessError
+from mlp_parity.harness.families import ENGINES
+
+
+def add_parser(commands: Any) -> None:
+    parser = commands.add_parser("check", help="retrain each case and compare it with its golden")
+    add_selection(parser, builtin=True)
+    subject = parser.add_mutually_exclusive_group()
+    subject.add_argument(
+        "--engine", action="append", choices=ENGINES, help="may be repeated; default: every engine"
+    )
+    subject.add_argument("--port", metavar="MODULE:FUNCTION", help="judge your own port")
+    parser.add_argument(
+        "--metric-only",
+        action="store_true",
+        help="judge by held-out error alone, as a port with its own random stream must be",
+    )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the verdicts as JSON")
+    parser.add_argument("--html", type=Path, metavar="FILE", help="also write a one-page report")
+    workers = parser.add_mutually_exclusive_group()
+    workers.add_argument("--jobs", type=int, default=1, metavar="N", help="processes; -1 for all")
+    workers.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from mlp_parity.harness.gate import check
+    from mlp_parity.harness.parallel import Workers
+    from mlp_parity.harness.ports import load_port
+    from mlp_parity.harness.reports import machine, text
+    from mlp_parity.harness.subjects import EngineSubject, PortSubject, Subject
+
+    if args.jobs == 0:
+        raise HarnessError("--jobs must be a number of processes, or -1 for one a core.")
+    for path in filter(None, (args.json, args.html)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        # A run that is killed must not leave an earlier run's pass in its place.
+        write_atomically(path, b"")
+
+    subjects: list[Subject] = [EngineSubject(name) for name in dict.fromkeys(args.engine or ())]
+    if args.port:
+        load_port(args.port)
+        subjects = [PortSubject(args.port)]
+    with progress() as on_progress:
+        outcome = check(
+            golden_folder(args),
+            args.suites,
+            subjects,
+            exact=not args.metric_only,
+            workers=Workers(args.jobs, args.scheduler),
+            on_progress=on_progress,
+        )
+    print(text.report(outcome))
+    if args.json:
+        write_atomically(args.json, machine.report(outcome).encode())
+    if args.html:
+        from mlp_parity.harness.reports import html
+
+        write_atomically(args.html, html.report(outcome).encode())
+    return outcome.exit_status

@@ -1,0 +1,40 @@
+"""What several subcommands share."""
+
+import argparse
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+
+def add_selection(parser: argparse.ArgumentParser, builtin: bool) -> None:
+    parser.add_argument("suites", nargs="*", metavar="SUITE[/CASE]", help="default: all suites")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        "--golden", type=Path, default=Path("golden"), metavar="DIR", help="default: ./golden"
+    )
+    parser.set_defaults(builtin=False)
+    if builtin:
+        where.add_argument(
+            "--builtin", action="store_true", help="the suites that ship with mlp-parity"
+        )
+
+
+def golden_folder(args: argparse.Namespace) -> Path:
+    from mlp_parity.harness.suites import builtin_folder
+
+    return builtin_folder() if args.builtin else args.golden
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[int, int], None]]:
+    """Yield a function of (done, total) that draws a bar on a terminal, and nothing in a pipe."""
+    from tqdm import tqdm
+
+    with tqdm(unit="fit", leave=False, disable=not sys.stderr.isatty()) as bar:
+
+        def show(done: int, total: int) -> None:
+            bar.total, bar.n = total, done
+            bar.refresh()
+
+        yield show

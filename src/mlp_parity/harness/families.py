@@ -1,0 +1,63 @@
+"""The families of models under the gate, and what each has to supply.
+
+A family is a package with two modules, which load only when they are needed:
+
+`recorder`, which runs the reference alone and imports none of our models, fits `Recorder`;
+`runner`, which runs our model, fits `Runner`.
+"""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import TYPE_CHECKING, Protocol, cast
+
+if TYPE_CHECKING:
+    from mlp_parity.harness.cases import Case
+    from mlp_parity.harness.traces import Recording, Trace
+
+
+class CannotRunError(Exception):
+    """The reference is missing or too old for a case, or an engine or port cannot express it."""
+
+
+class Recorder(Protocol):
+    def record(self, case: "Case") -> "Recording":
+        """Run the reference, and find how far it can be matched exactly."""
+
+    def replay(self, case: "Case", horizon: int) -> "Trace":
+        """Run the reference once, keeping the weights at epoch `horizon` unless that is 0."""
+
+
+class Runner(Protocol):
+    def run(self, case: "Case", engine: str, horizon: int) -> "Trace":
+        """Run our model, keeping the weights at epoch `horizon` unless that is 0."""
+
+
+@dataclass(frozen=True)
+class Family:
+    package: str
+    estimators: tuple[str, ...]
+    engines: tuple[str, ...]
+
+    @property
+    def recorder(self) -> Recorder:
+        return cast(Recorder, import_module(f"{self.package}.recorder"))
+
+    @property
+    def runner(self) -> Runner:
+        return cast(Runner, import_module(f"{self.package}.runner"))
+
+
+FAMILIES = (
+    Family(
+        "mlp_parity.harness.mlp",
+        ("train_residual_mlp", "MLPRegressor", "MLPClassifier"),
+        ("compiled", "torch", "lightning"),
+    ),
+    Family(
+        "mlp_parity.harness.realmlp",
+        ("RealMLPRegressor", "RealMLPClassifier"),
+        ("torch", "lightning"),
+    ),
+)
+FAMILY_OF = {estimator: family for family in FAMILIES for estimator in family.estimators}
+ENGINES = tuple(dict.fromkeys(engine for family in FAMILIES for engine in family.engines))

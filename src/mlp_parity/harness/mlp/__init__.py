@@ -1,0 +1,1 @@
+"""The twin under the gate, with scikit-learn as its reference."""

@@ -1,0 +1,134 @@
+"""Runs scikit-learn, and nothing of ours."""
+
+import inspect
+import warnings
+from dataclasses import replace
+from importlib.metadata import version
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from sklearn import neural_network
+from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
+
+from mlp_parity.common.params import refuse_unknown
+from mlp_parity.harness.cases import Case
+from mlp_parity.harness.families import CannotRunError
+from mlp_parity.harness.mlp.calls import Calls, reference_params
+from mlp_parity.harness.mlp.tracer import Tracer, layers_of
+from mlp_parity.harness.traces import Recording, Trace, is_start
+
+_STABLE_TO = {"float64": 1e-11, "float32": 1e-5}
+_SAMPLED_WEIGHTS = 4096
+_INTERRUPTED = "Training interrupted by user"
+
+
+def record(case: Case) -> Recording:
+    """Run the reference twice, once with its rounding disturbed, to see where it parts from itself.
+
+    The second run has its input moved by one ulp, and also its tanh or logistic values: maths
+    libraries round these differently, and in a saturated unit Adam amplifies that at once.
+    """
+    dtype = Calls.of(case).dtype
+    first, second = _SamplingTracer(0), _SamplingTracer(0)
+    trace = _run(case, first)
+    if not all(np.isfinite(array).all() for array in trace.values()):
+        raise ValueError("its fit diverges. Scale the data, or lower learning_rate_init.")
+    rng = np.random.default_rng(0)
+    X = _moved_by_one_ulp(case.data["X_train"].astype(dtype), rng)
+    nudged = _run(replace(case, data=case.data | {"X_train": X}), second, rng)
+
+    def agree(a: np.ndarray, b: np.ndarray) -> bool:
+        return a.shape == b.shape and np.abs(a - b).max() <= _STABLE_TO[dtype] * np.abs(a).max()
+
+    versions = {package: version(package) for package in ("scikit-learn", "numpy", "scipy")}
+    unstable = [name for name in trace if not agree(trace[name], nudged[name])]
+    unstable_start = [name for name in unstable if is_start(name)]
+    # In float32 a ReLU can flip in any epoch, whatever two runs happened to show.
+    if unstable_start or dtype == "float32":
+        return Recording({n: a for n, a in trace.items() if n not in unstable_start}, 0, versions)
+    epochs = zip(first.samples, second.samples, strict=False)
+    horizon = len(list(takewhile(lambda samples: agree(*samples), epochs)))
+    if horizon == len(first.samples) and not unstable:
+        return Recording(trace, None, versions)
+    return Recording(replay(case, horizon), horizon, versions)
+
+
+def replay(case: Case, horizon: int) -> Trace:
+    return _run(case, Tracer(horizon))
+
+
+class _SamplingTracer(Tracer):
+    """Keeps an even sample of each epoch's weights, so that memory stays bounded."""
+
+    def __init__(self, horizon: int) -> None:
+        super().__init__(horizon)
+        self.samples: list[np.ndarray] = []
+
+    def on_epoch(self, weights: np.ndarray, loss: float) -> None:
+        super().on_epoch(weights, loss)
+        self.samples.append(weights[:: 1 + len(weights) // _SAMPLED_WEIGHTS].copy())
+
+
+def _moved_by_one_ulp(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Zero and ±1 stay, since every library gives those exactly."""
+    towards = rng.choice([-np.inf, np.inf], values.shape).astype(values.dtype)
+    return np.where(np.isin(values, (-1, 0, 1)), values, np.nextafter(values, towards))
+
+
+def _run(case: Case, tracer: Tracer, rounding: np.random.Generator | None = None) -> Trace:
+    calls, estimator = Calls.of(case), _watched_reference(case, tracer, rounding)
+    with warnings.catch_warnings(), np.errstate(all="ignore"):
+        warnings.simplefilter("ignore", ConvergenceWarning)
+        warnings.simplefilter("ignore", DataConversionWarning)
+        warnings.filterwarnings("ignore", "Got `batch_size`")
+        # scikit-learn swallows Ctrl-C and returns a half-trained model, which must not be frozen.
+        warnings.filterwarnings("error", _INTERRUPTED)
+        try:
+            calls.train(estimator, case)
+        except UserWarning as warning:
+            if _INTERRUPTED in str(warning):
+                raise KeyboardInterrupt from None
+            raise
+    return tracer.trace(estimator, layers_of(estimator), calls.predictions(estimator, case))
+
+
+def _watched_reference(case: Case, tracer: Tracer, rounding: np.random.Generator | None) -> Any:
+    reference: Any = (
+        neural_network.MLPClassifier if case.is_classification else neural_network.MLPRegressor
+    )
+
+    class Watched(reference):
+        def _forward_pass(self, activations: list[Any]) -> list[Any]:
+            activations = super()._forward_pass(activations)
+            if rounding:
+                # The outputs too, or input of zeros and ones would go undisturbed.
+                smooth = self.activation in ("tanh", "logistic")
+                for values in activations[1:] if smooth else activations[-1:]:
+                    values[:] = _moved_by_one_ulp(values, rounding)
+            return activations
+
+        def _backprop(self, *arguments: Any) -> Any:
+            loss, matrix_gradients, bias_gradients = super()._backprop(*arguments)
+            if tracer.wants_gradient:
+                gradient = np.concatenate(matrix_gradients + bias_gradients, axis=None)
+                tracer.on_gradient(self._flat(), gradient)
+            if self.solver == "lbfgs":
+                tracer.on_epoch(self._flat(), loss)
+            return loss, matrix_gradients, bias_gradients
+
+        def _update_no_improvement_count(self, *arguments: Any) -> None:
+            tracer.on_epoch(self._flat(), self.loss_)
+            super()._update_no_improvement_count(*arguments)
+
+        def _flat(self) -> np.ndarray:
+            return np.concatenate(self.coefs_ + self.intercepts_, axis=None)
+
+    params = reference_params(case) | {"verbose": False}
+    if params.get("loss") == "squared_error":
+        del params["loss"]
+    has_weights = "sample_weight" in inspect.signature(reference.fit).parameters
+    if not has_weights and ("loss" in params or "sample_weight" in case.data):
+        raise CannotRunError("sample weights and Poisson loss need scikit-learn 1.7")
+    refuse_unknown(params, reference().get_params(), "scikit-learn parameter")
+    return Watched(**params)

@@ -1,0 +1,46 @@
+"""Verdicts as JSON."""
+
+import json
+import math
+from dataclasses import asdict
+from typing import Any
+
+from mlp_parity.harness.reports.text import summary, tier
+from mlp_parity.harness.verdicts import Outcome, Verdict
+
+FORMAT_VERSION = 1
+
+
+def report(outcome: Outcome) -> str:
+    document = {
+        "format_version": FORMAT_VERSION,
+        "exit_status": outcome.exit_status,
+        "summary": summary(outcome),
+        "problems": list(outcome.problems),
+        "verdicts": [_verdict(verdict) for verdict in outcome.verdicts],
+    }
+    return json.dumps(_strict(document), indent=2) + "\n"
+
+
+def _verdict(verdict: Verdict) -> dict[str, Any]:
+    entry = {name: value for name, value in vars(verdict).items() if name != "comparison"}
+    if comparison := verdict.comparison:
+        departure = comparison.first_departure
+        entry |= {
+            "judged": tier(comparison),
+            "horizon": comparison.horizon,
+            "worst_error": comparison.worst_error,
+            "first_departure": departure and asdict(departure),
+            "outputs": [asdict(each) | {"change": each.change} for each in comparison.outputs],
+            "not_observed": comparison.not_observed,
+        }
+    return entry
+
+
+def _strict(value: Any) -> Any:
+    """JSON has no infinity or NaN, so they become null."""
+    if isinstance(value, dict):
+        return {key: _strict(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_strict(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value

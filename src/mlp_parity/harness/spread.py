@@ -1,0 +1,30 @@
+"""The metric tier's tolerance, from the reference's spread over seeds."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from mlp_parity.harness.cases import Case
+from mlp_parity.harness.traces import PREDICTIONS, held_out_error
+
+_DEVIATIONS = 4
+_SMALLEST = 0.01
+
+
+def metric_tolerance(case: Case, n_seeds: int = 10) -> float:
+    """Return the relative change in held-out RMSE that another seed is very unlikely to exceed.
+
+    For each output it is the distance from the case's own RMSE to the mean over the seeds, plus
+    four standard deviations. The largest is rounded up to a whole percent.
+    """
+    first = case.values["random_state"]
+    errors = np.array([_error(case, (first + i) % 2**32) for i in range(n_seeds)])
+    reach = np.abs(errors.mean(axis=0) - errors[0]) + _DEVIATIONS * errors.std(axis=0, ddof=1)
+    relative = np.divide(reach, errors[0], out=np.zeros_like(reach), where=errors[0] > 0)
+    return max(_SMALLEST, math.ceil(100 * relative.max()) / 100)
+
+
+def _error(case: Case, seed: int) -> np.ndarray:
+    reseeded = replace(case, params=case.params | {"random_state": seed})
+    return held_out_error(case, case.family.recorder.replay(reseeded, 0)[PREDICTIONS])

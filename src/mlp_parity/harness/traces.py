@@ -1,0 +1,48 @@
+"""What a fit shows of itself."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlp_parity.harness.cases import Case
+
+# Arrays named "stage/name", in the order in which the fit produced them:
+#   any other stage  the start of the fit, such as "initial", "gradient_1" and "step_1"
+#   "curve"          float64, one value an epoch; "curve/loss" is always there
+#   "horizon"        the weights at the horizon, for a fit that is not stable to its end
+#   "end"            "end/n_iter", the final weights, and "end/predictions" on the held-out rows
+#                    as (rows, outputs), which for a classifier are its probabilities
+Trace = dict[str, np.ndarray]
+PREDICTIONS = "end/predictions"
+N_ITER = "end/n_iter"
+LOSS_CURVE = "curve/loss"
+
+
+@dataclass(frozen=True)
+class Recording:
+    """A run of the reference.
+
+    `horizon` is None if the fit can be matched exactly to its end. Otherwise it is the last epoch
+    that can, and at 0 only the start can. `versions` names the reference first.
+    """
+
+    trace: Trace
+    horizon: int | None
+    versions: dict[str, str]
+
+
+def stage_of(name: str) -> str:
+    return name.partition("/")[0]
+
+
+def is_start(name: str) -> bool:
+    return stage_of(name) not in ("curve", "horizon", "end")
+
+
+def held_out_error(case: Case, predictions: np.ndarray) -> np.ndarray:
+    """RMSE for each output; for a classifier one RMSE over all of its probabilities."""
+    truth = case.data["y_test"]
+    if case.is_classification and truth.ndim == 1:
+        truth = truth[:, None] == np.unique(case.data["y_train"])
+    squared = (predictions.astype(np.float64) - truth.reshape(len(truth), -1)) ** 2
+    return np.sqrt(np.atleast_1d(squared.mean(axis=None if case.is_classification else 0)))
