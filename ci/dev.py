@@ -1,0 +1,46 @@
+"""Set up `.venv` if need be, then run a task in it. It needs nothing but Python.
+
+python ci/dev.py gate [ARGS]      retrain every golden case and print the table
+python ci/dev.py test [ARGS]      run the tests
+python ci/dev.py matrix [ENV...]  run the tox matrix and print its table
+python ci/dev.py tox [ARGS]       run tox, as in `tox -e lint,types`
+"""
+
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+VENV = ROOT / ".venv"
+PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+TASKS = {
+    "gate": ["-m", "mlp_parity.cli", "check"],
+    "test": ["-m", "pytest", "--numprocesses", "auto", "--dist", "worksteal"],
+    "matrix": ["ci/matrix.py"],
+    "tox": ["-m", "tox"],
+}
+
+
+def set_up() -> None:
+    wanted = b"".join(
+        (ROOT / name).read_bytes() for name in ("pyproject.toml", "ci/constraints.txt")
+    )
+    stamp = VENV / "installed-from"
+    if stamp.exists() and stamp.read_bytes() == wanted:
+        return
+    print(f"Installing into {VENV}; this takes a few minutes, once.", file=sys.stderr, flush=True)
+    venv.create(VENV, with_pip=True)
+    install = ["-m", "pip", "install", "--quiet", "-c", "ci/constraints.txt", "-e", ".[dev]"]
+    subprocess.run([PYTHON, *install], cwd=ROOT, check=True)
+    stamp.write_bytes(wanted)
+
+
+if __name__ == "__main__":
+    if sys.version_info[:2] < (3, 11):  # noqa: UP036 (any Python may start this script)
+        sys.exit("mlp-parity needs Python 3.11 or newer.")
+    if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
+        sys.exit(__doc__)
+    set_up()
+    sys.exit(subprocess.call([PYTHON, *TASKS[sys.argv[1]], *sys.argv[2:]], cwd=ROOT))
