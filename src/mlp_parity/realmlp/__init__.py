@@ -1,0 +1,1 @@
+"""RealMLP-TD (Holzmüller, Grinsztajn and Steinwart, 2024) as scikit-learn estimators."""

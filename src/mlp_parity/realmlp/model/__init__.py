@@ -1,0 +1,1 @@
+"""The torch modules, and the fused forms of their element-wise blocks."""

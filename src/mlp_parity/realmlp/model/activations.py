@@ -1,0 +1,15 @@
+"""The activations in their plain form."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+from torch.nn import functional
+
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
+    "selu": functional.selu,
+    "mish": functional.mish,
+    "relu": functional.relu,
+    "silu": functional.silu,
+    "gelu": functional.gelu,
+    "elu": functional.elu,
+}

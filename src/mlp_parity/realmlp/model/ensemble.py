@@ -1,0 +1,39 @@
+"""The whole fitted model, from an encoded table to predictions."""
+
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor, nn
+
+from mlp_parity.realmlp.model.features import Features
+from mlp_parity.realmlp.model.heads import Head
+from mlp_parity.realmlp.model.network import Network
+from mlp_parity.realmlp.recipe import Recipe
+from mlp_parity.realmlp.tables.columns import Column
+
+
+class Member(nn.Module):
+    """One network with the scaling of its own training rows."""
+
+    def __init__(self, recipe: Recipe, columns: Sequence[Column], head: Head) -> None:
+        super().__init__()
+        self.features = Features(columns, recipe.max_one_hot_cat_size)
+        self.network = Network(recipe, self.features, head.n_outputs)
+        self.head = head
+
+    def forward(self, table: Tensor) -> Tensor:
+        return self.head(self.network(*self.features(table)))
+
+
+class Ensemble(nn.Module):
+    """The mean of its members' predictions.
+
+    Shape: an encoded table (rows, columns) to float64 (rows, targets or classes).
+    """
+
+    def __init__(self, members: Iterable[Member]) -> None:
+        super().__init__()
+        self.members = nn.ModuleList(members)
+
+    def forward(self, table: Tensor) -> Tensor:
+        return torch.stack([member(table) for member in self.members]).mean(dim=0)

@@ -1,0 +1,70 @@
+"""The trainable network."""
+
+from itertools import pairwise
+
+import torch
+from torch import Tensor, nn
+
+from mlp_parity.realmlp.model import fused
+from mlp_parity.realmlp.model.features import Features
+from mlp_parity.realmlp.model.layers import (
+    CategoryEmbedding,
+    Dense,
+    HiddenBlock,
+    PeriodicEmbedding,
+    parameter,
+)
+from mlp_parity.realmlp.recipe import Recipe
+
+
+class Network(nn.Module):
+    """Embeddings, a learnt scale for each feature, hidden blocks and a dense output.
+
+    Shape: the two outputs of `Features` to (rows, n_outputs). Set `fused` to False for plain
+    torch operations, which can be exported and are differentiable in the inputs.
+    """
+
+    def __init__(self, recipe: Recipe, features: Features, n_outputs: int) -> None:
+        super().__init__()
+        self.fused = True
+        self.periodic, self.categories = None, None
+        self.n_features = features.n_scaled
+        if features.n_numeric and recipe.num_emb_type != "none":
+            self.periodic = PeriodicEmbedding(
+                recipe.num_emb_type, features.n_numeric, recipe.plr_hidden_1, recipe.plr_hidden_2
+            )
+            self.n_features += self.periodic.n_outputs - self.periodic.n_replaced
+        if features.table_sizes:
+            self.categories = CategoryEmbedding(features.table_sizes, recipe.embedding_size)
+            self.n_features += self.categories.n_outputs
+
+        widths = [self.n_features] + [recipe.hidden_width] * recipe.n_hidden_layers
+        scaled = recipe.add_front_scale and recipe.n_hidden_layers
+        self.front_scale = parameter(self.n_features, fill=1.0) if scaled else None
+        self.blocks = nn.ModuleList(
+            HiddenBlock(n_inputs, width, recipe.act, recipe.use_parametric_act)
+            for n_inputs, width in pairwise(widths)
+        )
+        self.output = Dense(widths[-1], n_outputs)
+
+    def embed(self, scaled: Tensor, codes: Tensor, fuse: bool = False) -> Tensor:
+        """[periodic embeddings | raw numbers | one-hot columns | category embeddings]."""
+        blocks = [scaled.T]
+        if (periodic := self.periodic) is not None:
+            blocks = [periodic(scaled, fuse), scaled.T[periodic.n_replaced :]]
+        if self.categories is not None:
+            blocks.append(self.categories(codes).T)
+        return torch.cat(blocks).T
+
+    def forward(
+        self, scaled: Tensor, codes: Tensor, keep: Tensor | None = None, p_drop: float = 0.0
+    ) -> Tensor:
+        """`keep`, for dropout, holds booleans of shape (hidden blocks, rows, width)."""
+        scaled = scaled.to(self.output.weight.dtype)
+        fuse = self.fused and fused.applies(scaled)
+        h = self.embed(scaled, codes, fuse)
+        if self.front_scale is not None:
+            h = h * self.front_scale
+        for position, block in enumerate(self.blocks):
+            h = block(h, None if keep is None else keep[position], p_drop, fuse)
+        return self.output(h)

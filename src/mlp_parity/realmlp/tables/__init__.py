@@ -1,0 +1,1 @@
+"""From a table as it comes to one number a cell."""

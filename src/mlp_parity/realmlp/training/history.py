@@ -1,0 +1,30 @@
+"""The record of a fit's epochs, and the rules that choose one and stop early."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass
+class History:
+    """`best_epoch` counts from 1, and is the last epoch where nothing is held out."""
+
+    losses: list[float] = field(default_factory=list)
+    validation_losses: list[float] = field(default_factory=list)
+    validation_errors: list[float] = field(default_factory=list)
+    best_epoch: int = 0
+    last_gain_epoch: int = 0
+
+    def record(self, loss: float, validation: tuple[float, float] | None, min_delta: float) -> bool:
+        """Add an epoch, and return whether it is the best so far. A tie goes to the later one."""
+        self.losses.append(loss)
+        epoch, errors = len(self.losses), self.validation_errors
+        if validation is not None:
+            self.validation_losses.append(validation[0])
+            errors.append(validation[1])
+            if epoch == 1 or errors[-1] < errors[self.last_gain_epoch - 1] - min_delta:
+                self.last_gain_epoch = epoch
+        if validation is None or epoch == 1 or errors[-1] <= errors[self.best_epoch - 1]:
+            self.best_epoch = epoch
+        return self.best_epoch == epoch
+
+    def out_of_patience(self, patience: int | None) -> bool:
+        return patience is not None and len(self.losses) - self.last_gain_epoch >= patience

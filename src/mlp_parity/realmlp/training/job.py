@@ -1,0 +1,58 @@
+"""What a fit is asked to do: plain data that can be sent to a worker."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+
+from mlp_parity.realmlp.model.heads import Head
+from mlp_parity.realmlp.recipe import Recipe
+from mlp_parity.realmlp.tables.columns import Column
+from mlp_parity.realmlp.training.losses import Objective
+from mlp_parity.realmlp.training.optimizer import MakeOptimizer
+
+
+class Rows(NamedTuple):
+    """An encoded table and its target. `fit_weight` is `weight` times the class weight."""
+
+    table: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray | None = None
+    fit_weight: np.ndarray | None = None
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        return Rows(*(None if part is None else part[rows] for part in self))  # type: ignore[arg-type]
+
+    def weighted(self, class_weights: np.ndarray | None) -> "Rows":
+        """Apply the class weights, and leave out the rows and the weights that have no effect."""
+        rows = self
+        if class_weights is not None:
+            weight = 1.0 if self.weight is None else self.weight
+            rows = rows._replace(fit_weight=weight * class_weights[self.y])
+        if rows.fit_weight is None:
+            return rows
+        if not rows.fit_weight.any():
+            raise ValueError("class_weight and sample_weight together give every row weight 0.")
+        rows = rows.take(rows.fit_weight > 0)
+        if all(part is None or np.ptp(part) == 0 for part in (rows.weight, rows.fit_weight)):
+            return Rows(rows.table, rows.y)
+        return rows
+
+
+@dataclass(frozen=True)
+class Job:
+    """Without `validation`, each member holds out `validation_fraction` of `rows`."""
+
+    recipe: Recipe
+    columns: tuple[Column, ...]
+    head: Head
+    objective: Objective
+    rows: Rows
+    validation: Rows | None
+    validation_fraction: float
+    seed: int
+    n_members: int
+    device: torch.device
+    optimizer: MakeOptimizer | None
+    callbacks: list[Any]

@@ -1,0 +1,151 @@
+"""The fit of one member. A plain loop or Lightning's hooks drive it."""
+
+import copy
+from collections.abc import Callable, Iterator
+from math import ceil, isfinite
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from mlp_parity.realmlp.model.ensemble import Member
+from mlp_parity.realmlp.model.initialisation import initialise
+from mlp_parity.realmlp.schedules import SCHEDULES
+from mlp_parity.realmlp.training.history import History
+from mlp_parity.realmlp.training.job import Job, Rows
+from mlp_parity.realmlp.training.optimizer import RecipeOptimizer
+from mlp_parity.realmlp.training.randomness import Stream, split_rows
+
+# A healthy fit's loss overshoots its first value, but not by orders of magnitude like these.
+_DIVERGED = 1e6
+
+
+class Batch(NamedTuple):
+    scaled: Tensor
+    codes: Tensor
+    target: Tensor
+    weight: Tensor | None
+    fit_weight: Tensor | None
+
+    def apply(self, function: Callable[[Tensor], Tensor]) -> "Batch":
+        return Batch(*(None if part is None else function(part) for part in self))  # type: ignore[arg-type]
+
+
+class Run:
+    """For each epoch: `loss` and `optimizer.step` on each of `batches`, then `finish_epoch`."""
+
+    def __init__(self, job: Job, member: int = 0, stream: Stream | None = None) -> None:
+        self.recipe = recipe = job.recipe
+        self.device = job.device
+        self.stream = stream or Stream(job.seed, member)
+        self.history = History()
+        self.member = Member(recipe, job.columns, copy.deepcopy(job.head))
+        self.network = self.member.network
+
+        training, validation = _split(job, member)
+        self.member.features.fit(torch.tensor(training.table))
+        self.member.head.fit(torch.tensor(training.y))
+        rows = self._prepare(training)
+        initialise(self.network, rows.scaled, rows.codes, recipe.plr_sigma, self.stream.generator)
+        self.network.to(self.device)
+        self.training = rows.apply(lambda part: part.to(self.device))
+        self.validation = None
+        if validation is not None:
+            self.validation = self._prepare(validation).apply(lambda part: part.to(self.device))
+            self._validation_y = torch.tensor(validation.y)
+
+        n_rows = len(training.y)
+        self.batch_size = min(recipe.batch_size, n_rows)
+        self.steps_per_epoch = (int if recipe.drop_last else ceil)(n_rows / self.batch_size)
+        n_steps = recipe.epochs * self.steps_per_epoch
+        self.optimizer = RecipeOptimizer(self.network, recipe, n_steps, job.optimizer)
+        self.objective = job.objective.prepared(self.device, training.fit_weight is not None)
+        self._parameters = list(self.network.parameters())
+        self._best: list[Tensor] = []
+        self._step_losses: list[tuple[Tensor, int]] = []
+        self._first_loss = 0.0
+
+    def batches(self) -> Iterator[Batch]:
+        order = self.stream.batch_order(len(self.training.target)).to(self.device)
+        for rows in order.split(self.batch_size)[: self.steps_per_epoch]:
+            yield self.training.apply(lambda part, rows=rows: part.index_select(0, rows))  # type: ignore[misc]
+
+    def loss(self, batch: Batch) -> Tensor:
+        recipe = self.recipe
+        p_drop = recipe.p_drop * SCHEDULES[recipe.p_drop_sched](self.optimizer.progress)
+        shape = (recipe.n_hidden_layers, len(batch.target), recipe.hidden_width)
+        keep = self.stream.keep_mask(shape, p_drop, self.device) if p_drop else None
+        outputs = self.network(batch.scaled, batch.codes, keep, p_drop)
+        loss = self.objective(outputs, batch.target, batch.weight, batch.fit_weight)
+        self._step_losses.append((loss.detach(), shape[1]))
+        return loss
+
+    @torch.no_grad()
+    def finish_epoch(self) -> bool:
+        """Validate, remember the weights if they are the best, and return whether to stop."""
+        tensors, sizes = zip(*self._step_losses, strict=True)
+        self._step_losses.clear()
+        losses = torch.stack(tensors).tolist()
+        if not self.history.losses:
+            self._first_loss = losses[0]
+        loss = sum(each * size for each, size in zip(losses, sizes, strict=True)) / sum(sizes)
+        validation = None if self.validation is None else self._validate(self.validation)
+        is_best = self.history.record(loss, validation, self.recipe.min_delta)
+        if not all(map(isfinite, (loss, *(validation or ())))):
+            raise self._divergence()
+        if is_best and validation is not None:
+            self._best = [tensor.clone() for tensor in self._parameters]
+        return self.history.out_of_patience(self.recipe.patience)
+
+    @torch.no_grad()
+    def finish(self) -> Member:
+        """Return the member on the CPU, with the weights of its best epoch."""
+        if self._step_losses:  # A callback stopped the fit within an epoch.
+            self.finish_epoch()
+        last_batch = self.training.apply(lambda part: part[: self.batch_size])
+        last_loss = self.objective(self._outputs(last_batch), *last_batch[2:]).item()
+        if not last_loss < _DIVERGED * max(1, abs(self._first_loss)):
+            raise self._divergence()
+        for tensor, best in zip(self._parameters, self._best, strict=False):
+            tensor.copy_(best)
+        self.optimizer.zero_grad()
+        return self.member.cpu().eval()
+
+    def _prepare(self, rows: Rows) -> Batch:
+        scaled, codes = self.member.features(torch.tensor(rows.table))
+        target = self.member.head.training_target(torch.tensor(rows.y))
+        return Batch(scaled.float().contiguous(), codes, target, *map(_with_mean_one, rows[2:]))
+
+    def _outputs(self, rows: Batch) -> Tensor:
+        size = self.recipe.batch_size_predict
+        return torch.cat(list(map(self.network, rows.scaled.split(size), rows.codes.split(size))))
+
+    def _validate(self, rows: Batch) -> tuple[float, float]:
+        outputs = self._outputs(rows)
+        loss = self.objective(outputs, rows.target, rows.weight, rows.fit_weight)
+        weight = None if rows.fit_weight is None else rows.fit_weight.cpu()
+        return loss.item(), self.member.head.error(outputs.cpu(), self._validation_y, weight)
+
+    def _divergence(self) -> ValueError:
+        return ValueError(
+            f"Training diverged by epoch {len(self.history.losses)}: the loss is huge or not "
+            f"finite. Lower lr (now {self.recipe.lr}), or check the loss and the target's scale."
+        )
+
+
+def _split(job: Job, member: int) -> tuple[Rows, Rows | None]:
+    if job.validation is not None:
+        return job.rows, job.validation
+    n_rows = len(job.rows.y)
+    training, held = split_rows(n_rows, job.validation_fraction, job.seed, member, job.n_members)
+    if job.recipe.patience is not None and not len(held):
+        raise ValueError(
+            f"patience needs validation rows, but validation_fraction={job.validation_fraction} "
+            f"holds out none of {n_rows}. Raise it, or pass X_val and y_val."
+        )
+    return job.rows.take(training), job.rows.take(held) if len(held) else None
+
+
+def _with_mean_one(weight: np.ndarray | None) -> Tensor | None:
+    return None if weight is None else torch.tensor(weight / weight.mean(), dtype=torch.float32)
