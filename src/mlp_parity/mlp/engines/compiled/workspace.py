@@ -23,7 +23,9 @@ _MOST_SPARSE_TASKS = 16  # Each of them reads all of a block's entries.
 
 # Layer 0 is the input. `values` and `deltas` count from the start of the scratch memory, and
 # `matrix` and `bias`, which lead into the layer, from the start of the flat weights.
-_LAYER = np.dtype([(name, np.intp) for name in ["units", "row_step", "values", "deltas", "matrix", "bias"]])
+_LAYER = np.dtype(
+    [(name, np.intp) for name in ["units", "row_step", "values", "deltas", "matrix", "bias"]]
+)
 # Rows `start` to `stop` of the matrix that leads into a layer. The first task has the bias too.
 _TASK = np.dtype([(name, np.intp) for name in ("layer", "start", "stop")])
 
