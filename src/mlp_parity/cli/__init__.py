@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Sequence
 
 from mlp_parity import __version__
-from mlp_parity.cli import check, diagnose, golden
+from mlp_parity.cli import check, diagnose, golden, init
 from mlp_parity.harness.errors import HarnessError
 
 
@@ -19,7 +19,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"mlp-parity {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (check, golden, diagnose):
+    for command in (check, golden, init, diagnose):
         command.add_parser(commands)
     args = parser.parse_args(argv)
     try:

@@ -1,0 +1,105 @@
+"""`mlp-parity init`."""
+
+import argparse
+import csv
+import json
+import re
+import signal
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from mlp_parity.cli.options import progress
+
+_SEED = 0
+
+
+def add_parser(commands: Any) -> None:
+    about = "add a case and its golden from your own table"
+    parser = commands.add_parser("init", help=about, description=about)
+    add = parser.add_argument
+    add("data", type=Path, metavar="DATA", help="a CSV or Parquet file")
+    add("--target", type=_names, required=True, metavar="A,B", help="the columns to predict")
+    add("--name", required=True, metavar="SUITE", help="the suite to make, or to add to")
+    add("--params", type=_json_object, default={}, metavar="JSON", help="as for MLPRegressor")
+    add("--mlflow-run", metavar="ID", help="take the parameters from this run; --params overrides")
+    add("--classifier", action="store_true", help="fit MLPClassifier instead")
+    add("--case", metavar="CASE", help="default: the names of the targets")
+    add("--features", type=_names, metavar="A,B", help="default: every other column")
+    add("--test", type=Path, metavar="DATA", help="held-out rows; default: a fifth of DATA")
+    add("--golden", type=Path, default=Path("golden"), metavar="DIR", help="default: ./golden")
+    add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', if the CSV is ambiguous")
+    add("--encoding", default="utf-8", help="of a CSV; default: utf-8")
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from mlp_parity.harness.intake.dataset import dataset
+    from mlp_parity.harness.intake.files import read_table
+    from mlp_parity.harness.intake.table import listed
+
+    # Before scikit-learn loads, so that a file is refused at once.
+    table, test = (
+        path and read_table(path, args.target, args.decimal, args.encoding)
+        for path in (args.data, args.test)
+    )
+    from mlp_parity.harness.intake.adding import Place, add_case
+    from mlp_parity.harness.intake.draft import Draft
+
+    place = Place(args.golden, args.name, args.case or _case_name(args.target))
+    place.refuse_unless_free()
+    estimator, params, notes = _model(args)
+    data = dataset(table, test, args.target, args.features, estimator == "MLPClassifier")
+    description = f"Predicts {listed(data.targets, 200)} from {listed(data.features, 200)}."
+    if args.mlflow_run:
+        description += f" The parameters are from MLflow run {args.mlflow_run}."
+    # A job that is cancelled then undoes its writes, as after Ctrl-C.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with progress() as on_progress:
+            added = add_case(place, Draft(estimator, params, data.arrays, description), on_progress)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    print(replace(added, features=data.features, targets=data.targets, notes=notes + data.notes))
+    return 0
+
+
+def _model(args: argparse.Namespace) -> tuple[str, dict[str, Any], list[str]]:
+    from mlp_parity.harness.intake.params import checked
+    from mlp_parity.harness.intake.tracking import run_params
+
+    estimator = "MLPClassifier" if args.classifier else "MLPRegressor"
+    params, notes = args.params, []
+    if args.mlflow_run is not None:
+        logged = run_params(args.mlflow_run, estimator)
+        estimator, params, notes = logged.estimator, logged.params | params, logged.notes
+        if overridden := sorted(logged.params.keys() & args.params.keys()):
+            notes.append(f"--params overrides {', '.join(overridden)}.")
+    params = checked(params, estimator)
+    if params.get("random_state") is None:
+        params["random_state"] = _SEED
+        notes.append(f"The parameters have no seed, so the case uses random_state={_SEED}.")
+    return estimator, params, notes
+
+
+def _case_name(targets: list[str]) -> str:
+    return "-".join(re.findall(r"[A-Za-z0-9_]+", " ".join(targets))).lstrip("_-")[:80] or "case"
+
+
+def _names(text: str) -> list[str]:
+    """As in a CSV header, quotes let a name hold a comma."""
+    names = [name.strip() for row in csv.reader([text], skipinitialspace=True) for name in row]
+    if not names or not all(names):
+        raise argparse.ArgumentTypeError(f"expected column names such as dy,dz, got {text!r}")
+    return names
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    example = """'{"hidden_layer_sizes": [32, 32], "early_stopping": true}'"""
+    try:
+        params = json.loads(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"not JSON ({error}). Write it like {example}") from None
+    if not isinstance(params, dict):
+        raise argparse.ArgumentTypeError(f"expected a JSON object, like {example}")
+    return params

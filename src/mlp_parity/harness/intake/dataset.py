@@ -1,0 +1,110 @@
+"""From the user's tables to the four arrays of a case."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mlp_parity.harness import npz
+from mlp_parity.harness.intake import cells
+from mlp_parity.harness.intake.limits import MIN_ROWS, IntakeError
+from mlp_parity.harness.intake.table import Table, listed
+
+_ONE_ROW_IN = 5
+
+
+@dataclass(frozen=True)
+class Dataset:
+    arrays: npz.Arrays
+    features: list[str]
+    targets: list[str]
+    notes: list[str]
+
+
+def dataset(
+    table: Table,
+    test: Table | None,
+    targets: Sequence[str],
+    features: Sequence[str] | None,
+    classify: bool,
+) -> Dataset:
+    """Without `features`, use every column but the targets; without `test`, hold a fifth out."""
+    targets = [table.header[table.find(name)] for name in targets]
+    features = [table.header[table.find(name)] for name in features or _others(table, targets)]
+    for name in targets:
+        if name in features:
+            raise IntakeError(f"Column {name!r} cannot be both a feature and a target.")
+    for names in (features, targets):
+        if len(set(names)) < len(names):
+            raise IntakeError(f"Column {max(names, key=names.count)!r} is named twice.")
+
+    X, y = _arrays(table, features, targets, classify)
+    if len(X) < MIN_ROWS:
+        raise IntakeError(f"{table.path} has {len(X)} row(s), and a case needs {MIN_ROWS}.")
+    if test:
+        X_test, y_test = _arrays(test, features, targets, classify)
+        if y_test.dtype.kind != y.dtype.kind:
+            raise IntakeError(
+                f"The labels in column {targets[0]!r} are numbers in one of {table.path} and "
+                f"{test.path}, and text in the other. Write them alike."
+            )
+        notes = table.notes + test.notes
+    else:
+        held_out = _held_out(y, classify)
+        X, y, X_test, y_test = X[~held_out], y[~held_out], X[held_out], y[held_out]
+        notes = [*table.notes, "Held out a fixed random fifth of the rows; --test names your own."]
+    arrays = {"X_train": X, "y_train": y, "X_test": X_test, "y_test": y_test}
+    return Dataset(arrays, features, targets, list(dict.fromkeys(notes)))
+
+
+def _others(table: Table, targets: Sequence[str]) -> list[str]:
+    names = []
+    for column, name in enumerate(table.header):
+        if name in targets or not (name or any(table.columns[column])):
+            continue
+        if column in table.index_columns:
+            what = f"{name!r} looks like" if name else "has no name, like"
+            raise IntakeError(
+                f"{table.path}: column {column + 1} {what} a saved row index. Save the table "
+                "without it (index=False in pandas), or choose the columns with --features."
+            )
+        names.append(name)
+    if not names:
+        raise IntakeError(f"{table.path} has no column besides the targets to learn from.")
+    return names
+
+
+def _arrays(
+    table: Table, features: Sequence[str], targets: Sequence[str], classify: bool
+) -> tuple[np.ndarray, np.ndarray]:
+    inputs, outputs = ([table.find(name) for name in names] for names in (features, targets))
+    unused = [
+        name or f"column {column + 1}"
+        for column, name in enumerate(table.header)
+        if column not in inputs + outputs and (name or any(table.columns[column]))
+    ]
+    if unused:
+        table.notes.append(f"Columns of {table.path.name} not used: {listed(unused)}.")
+    cells.refuse_labelled_totals(table)
+    has_labels = classify and len(outputs) == 1
+    values = cells.numbers(table, inputs if has_labels else inputs + outputs)
+    cells.refuse_unlabelled_totals(table, values)
+    X, y = values[:, : len(inputs)], values[:, len(inputs) :]
+    if has_labels:
+        return X, cells.labels(table, outputs[0])
+    if classify:
+        for row, output in np.argwhere((y != 0) & (y != 1)):
+            problem = "is neither 0 nor 1, as it must be where a classifier has several targets."
+            raise table.fault(row, outputs[output], problem)
+        return X, y.astype(np.int64)
+    return X, y[:, 0] if len(outputs) == 1 else y
+
+
+def _held_out(y: np.ndarray, classify: bool) -> np.ndarray:
+    """Every fifth row of a fixed shuffle, class by class. `RandomState` never changes its draws."""
+    order = np.random.RandomState(0).permutation(len(y))
+    if classify and y.ndim == 1:
+        order = order[np.argsort(y[order], kind="stable")]
+    held_out = np.zeros(len(y), bool)
+    held_out[order[_ONE_ROW_IN - 1 :: _ONE_ROW_IN]] = True
+    return held_out
