@@ -13,7 +13,9 @@ from pathlib import Path
 from typing import Any
 
 import numba
+from llvmlite import ir
 from numba.core.caching import FunctionCache
+from numba.core.cgutils import get_or_insert_function
 from numba.core.serialize import dumps
 from numba.extending import register_jitable
 
@@ -42,6 +44,12 @@ def subkernel(function: Callable | None = None, /, *, reorder: bool = False, **o
     if function is None:
         return functools.partial(subkernel, reorder=reorder, **options)
     return register_jitable(_nrt=False, **_options(reorder), **options)(function)
+
+
+def emit_call(builder: ir.IRBuilder, name: str, args: list[Any], result: Any = None) -> Any:
+    """In a Numba intrinsic, emit a call of one of LLVM's built-in functions or of the C library."""
+    signature = ir.FunctionType(result or ir.VoidType(), [arg.type for arg in args])
+    return builder.call(get_or_insert_function(builder.module, signature, name), args)
 
 
 def _options(reorder: bool) -> dict[str, Any]:

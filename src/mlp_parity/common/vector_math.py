@@ -13,7 +13,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mlp_parity.common.jit import subkernel
+from mlp_parity.common.jit import emit_call, subkernel
 
 _LOG2_E = 1 / math.log(2)
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.
@@ -43,9 +43,7 @@ def by_precision(typing: Any, x: Any, single: Any, double: Any) -> Any:
 
 def emit_multiply_add(builder: ir.IRBuilder, a: Any, b: Any, c: Any) -> Any:
     """Emit a·b + c for scalars or vectors: one rounding on a CPU with FMA, and two without."""
-    name = f"llvm.fmuladd.{llvm_suffix(a.type)}"
-    signature = ir.FunctionType(a.type, [a.type] * 3)
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), [a, b, c])
+    return emit_call(builder, f"llvm.fmuladd.{llvm_suffix(a.type)}", [a, b, c], a.type)
 
 
 def llvm_suffix(kind: Any) -> str:
@@ -177,9 +175,7 @@ def log(x: Any) -> Any:
 
 
 def _emit_control_register(builder: ir.IRBuilder, instruction: str, slot: Any) -> None:
-    signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t])
-    call = cgutils.get_or_insert_function(builder.module, signature, f"llvm.x86.sse.{instruction}")
-    builder.call(call, [builder.bitcast(slot, cgutils.voidptr_t)])
+    emit_call(builder, f"llvm.x86.sse.{instruction}", [builder.bitcast(slot, cgutils.voidptr_t)])
 
 
 @intrinsic

@@ -1,10 +1,12 @@
 """The engine that takes many steps a call, in code compiled by Numba.
 
-engine     the Python side: calls the kernels in pieces short enough for Ctrl-C
-workspace  where everything lies in memory
-steps      the forward and backward passes, and the loop over batches
-inputs, products, activations, losses, updates: the arithmetic
-matrix, tiles, team: views of memory, vector instructions, and threads
+engine     the Python side, which calls the kernel in pieces short enough for Ctrl-C
+steps      that kernel: the loop over batches
+passes     backpropagation, made of inputs, products, activations and losses
+updates    the penalty, Adam and SGD
+workspace  where everything lies in memory; matrix has the views of it
+tiles      the products' inner loops; vectors has their instructions
+team       the threads that share a large network's work
 """
 
 from mlp_parity.mlp.engines.compiled.engine import CompiledEngine

@@ -5,16 +5,21 @@ from functools import partial
 from typing import Any, Self
 
 import numpy as np
-from scipy import sparse
 
 from mlp_parity.common.threads import one_blas_thread
 from mlp_parity.mlp.engines.base import Engine
-from mlp_parity.mlp.engines.compiled.inputs import describe
+from mlp_parity.mlp.engines.compiled.inputs import Storage, describe, storage_of
 from mlp_parity.mlp.engines.compiled.passes import Targets
+from mlp_parity.mlp.engines.compiled.products import PANEL_BYTES
 from mlp_parity.mlp.engines.compiled.steps import Request, Setup, run_blocks
-from mlp_parity.mlp.engines.compiled.team import LARGEST_TEAM, Team
+from mlp_parity.mlp.engines.compiled.team import Team, team_size_for
 from mlp_parity.mlp.engines.compiled.updates import ADAM, MOMENTUM, NESTEROV, Parameters, Rule
-from mlp_parity.mlp.engines.compiled.workspace import BLOCK_ROWS, aligned_zeros, lay_out, panel_size
+from mlp_parity.mlp.engines.compiled.workspace import (
+    BLOCK_ROWS,
+    aligned_zeros,
+    cut_into_tasks,
+    lay_out,
+)
 from mlp_parity.mlp.job import Job
 from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS
 from mlp_parity.mlp.rules.optimizer import Solver
@@ -22,10 +27,9 @@ from mlp_parity.mlp.rules.optimizer import Solver
 # Work is counted in rows × weights. These are the costs, on that scale, of updating a weight, of
 # a sparse entry against a dense one, and of starting a block.
 _UPDATE_COST, _SPARSE_COST, _BLOCK_OVERHEAD = 16, 4, 20_000
+_READING_COST = {"rows": 8, "columns": 64}  # Of one entry of X.
 # About a tenth of a second on a slow core. Python sees Ctrl-C only between calls.
 _WORK_IN_A_CALL = 400_000_000
-# With less of a block than this to itself, a thread loses more in handing over than it gains.
-_WORK_FOR_A_THREAD = 600_000
 
 _IN_TABLE_ORDER = np.empty(0, np.intp)
 
@@ -43,21 +47,12 @@ class CompiledEngine(Engine):
         self._targets = Targets(
             self._y.ctypes.data, 0 if self._weight is None else self._weight.ctypes.data
         )
-        block_rows = min(BLOCK_ROWS, max(len(table), 1))
-        layout = lay_out(architecture, dtype.itemsize, sparse.issparse(table.X), block_rows)
-        self._setup = Setup(
-            layout.layers,
-            layout.tasks,
-            HIDDEN_ACTIVATIONS.index(architecture.activation),
-            OUTPUT_ACTIVATIONS.index(architecture.output),
-            float(job.alpha),
-            block_rows,
-            aligned_zeros(layout.scratch_size, dtype),
-            aligned_zeros(LARGEST_TEAM * panel_size(dtype), dtype).reshape(LARGEST_TEAM, -1),
-        )
+        self._storage = storage_of(self._features)
+        self._tasks = cut_into_tasks(architecture, self._storage)
+        self._setup: Setup | None = None
         self._sums = aligned_zeros(len(job.weights), dtype)
-        self._row_work = _row_work(job)
-        self._team = Team(len(layout.tasks))
+        self._row_work = _row_work(job, self._storage)
+        self._team = Team(len(self._tasks))
         self._on_exit = ExitStack()
 
     def __enter__(self) -> Self:
@@ -99,7 +94,7 @@ class CompiledEngine(Engine):
             if order.view(np.uintp).max(initial=0) >= n_rows:
                 raise IndexError(f"Row numbers must lie between 0 and {n_rows - 1}.")
             n_rows = len(order)
-        losses = np.zeros(len(self._setup.tasks))
+        losses = np.zeros(len(self._tasks))
         batch_size = max(1, int(batch_size))
         return Request(self._features, self._targets, order, n_rows, batch_size, rule, losses, 0)
 
@@ -107,15 +102,37 @@ class CompiledEngine(Engine):
         """Go through the request's rows, and return `step` plus the batches that had weight."""
         weights, moments = self.job.weights, self.job.moments
         parameters = Parameters(weights, self._sums, moments.first, moments.second)
-        block_rows = min(request.batch_size, self._setup.block_rows)
+        block_rows = min(request.batch_size, request.n_rows, BLOCK_ROWS)
         block_work = self._row_work * block_rows + _UPDATE_COST * len(weights) + _BLOCK_OVERHEAD
         rows_in_a_call = block_rows * max(1, _WORK_IN_A_CALL // block_work)
+        team_size = team_size_for(block_work)
+        setup = self._setup_for(block_rows, team_size)
         position, step = 0, int(step)
         while position < request.n_rows:
             pause_at = min(position + rows_in_a_call, request.n_rows)
-            work = partial(run_blocks, self._setup, request, parameters, position, pause_at, step)
-            position, step = self._team.run(work, block_work // _WORK_FOR_A_THREAD)
+            work = partial(run_blocks, setup, request, parameters, position, pause_at, step)
+            position, step = self._team.run(work, team_size)
         return step
+
+    def _setup_for(self, block_rows: int, team_size: int) -> Setup:
+        """Keep the scratch memory from call to call, and make it larger only if need be."""
+        if (old := self._setup) is not None:
+            if block_rows <= old.block_rows and team_size <= len(old.panels):
+                return old
+            block_rows, team_size = max(block_rows, old.block_rows), max(team_size, len(old.panels))
+        architecture, dtype = self.job.architecture, self._sums.dtype
+        layers, scratch_size = lay_out(architecture, dtype.itemsize, self._storage, block_rows)
+        self._setup = Setup(
+            layers,
+            self._tasks,
+            HIDDEN_ACTIVATIONS.index(architecture.activation),
+            OUTPUT_ACTIVATIONS.index(architecture.output),
+            float(self.job.alpha),
+            block_rows,
+            aligned_zeros(scratch_size, dtype),
+            aligned_zeros(team_size * PANEL_BYTES // dtype.itemsize, dtype).reshape(team_size, -1),
+        )
+        return self._setup
 
 
 def _rule(solver: Solver) -> Rule:
@@ -125,11 +142,11 @@ def _rule(solver: Solver) -> Rule:
     return Rule(NESTEROV if solver.nesterov else MOMENTUM, rate, float(solver.momentum))
 
 
-def _row_work(job: Job) -> int:
-    """The weights that a row meets: a sparse one meets few of the first layer's."""
+def _row_work(job: Job, storage: Storage) -> int:
+    """The cost of one row: reading it, and the weights that it meets."""
     X, (n_features, width, *_) = job.table.X, job.architecture.units
-    if not sparse.issparse(X):
-        return len(job.weights)
+    if storage != "sparse":
+        return len(job.weights) + _READING_COST[storage] * n_features
     entries_in_a_row = X.nnz // max(1, X.shape[0])
     return len(job.weights) + (_SPARSE_COST * entries_in_a_row - n_features) * width
 

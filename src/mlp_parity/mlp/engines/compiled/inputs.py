@@ -1,13 +1,25 @@
 """Reading rows where they lie: dense with any strides, or CSR with indices of either width."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
 from mlp_parity.common.jit import subkernel
 from mlp_parity.common.vector_math import multiply_add
-from mlp_parity.mlp.engines.compiled.matrix import Matrix, Pointer, pointer_at, row
+from mlp_parity.mlp.engines.compiled.matrix import (
+    Matrix,
+    Pointer,
+    advance,
+    pointer_at,
+    prefetch,
+    row,
+    transposed,
+)
+
+Storage = Literal["rows", "columns", "sparse"]
+
+_SHORT_ROW = 8
 
 
 class Integers(NamedTuple):
@@ -47,6 +59,12 @@ def describe(X: Any, dtype: np.dtype) -> tuple[Features, list[np.ndarray]]:
     return Features(values.ctypes.data, 0, 0, row_starts, columns), [values, *indices]
 
 
+def storage_of(features: Features) -> Storage:
+    if is_sparse(features):
+        return "sparse"
+    return "columns" if 0 < abs(features.row_step) < abs(features.column_step) else "rows"
+
+
 @subkernel(forceinline=True)
 def is_sparse(features: Features) -> bool:
     return features.row_starts.address != 0
@@ -66,16 +84,23 @@ def _integer(integers: Integers, i: int) -> int:
 
 @subkernel
 def gather(out: Matrix, table: Matrix, block: Block) -> None:
-    """out ← the block's rows of a table, read along whichever way is nearer in memory."""
-    if table.column_step == 1 and out.n_columns >= 8:
+    """out ← the block's rows of a table. The inner loop runs along the longer, nearer way."""
+    if out.column_step == 1 and out.n_columns >= _SHORT_ROW:
         for i in range(out.n_rows):
             target, source = row(out, i), row(table, table_row(block, i))
-            for j in range(out.n_columns):
-                target[j] = source[j]
-        return
-    for j in range(out.n_columns):
-        for i in range(out.n_rows):
-            row(out, i)[j] = row(table, table_row(block, i))[j * table.column_step]
+            if table.column_step == 1:
+                for j in range(out.n_columns):
+                    target[j] = source[j]
+            else:
+                for j in range(out.n_columns):
+                    target[j] = source[j * table.column_step]
+    else:
+        for j in range(out.n_columns):
+            target, source = row(transposed(out), j), row(transposed(table), j)
+            for i in range(out.n_rows):
+                entry = advance(source, table_row(block, i) * table.row_step)
+                prefetch(advance(entry, table.column_step))
+                target[i * out.row_step] = entry[0]
 
 
 @subkernel

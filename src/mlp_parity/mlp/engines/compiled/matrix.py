@@ -7,9 +7,10 @@ data. A pointer and two steps describe them all.
 from typing import Any, NamedTuple
 
 from numba import types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mlp_parity.common.jit import subkernel
+from mlp_parity.common.jit import emit_call, subkernel
 
 Pointer = Any
 
@@ -50,6 +51,18 @@ def advance(typing: Any, pointer: Any, n_entries: Any) -> Any:
     """The pointer, moved on by a number of entries."""
     signature = pointer(pointer, types.intp)
     return signature, lambda context, builder, _, args: builder.gep(args[0], [args[1]])
+
+
+@intrinsic
+def prefetch(typing: Any, pointer: Any) -> Any:
+    """Ask for an entry to be brought into cache. An address out of bounds does no harm."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        for_reading, keep_in_l2, is_data = (cgutils.int32_t(flag) for flag in (0, 2, 1))
+        operands = [builder.bitcast(args[0], cgutils.voidptr_t), for_reading, keep_in_l2, is_data]
+        emit_call(builder, "llvm.prefetch.p0i8", operands)
+
+    return types.none(pointer), emit
 
 
 @subkernel(forceinline=True)

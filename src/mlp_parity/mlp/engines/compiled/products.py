@@ -18,12 +18,11 @@ from mlp_parity.mlp.engines.compiled.matrix import (
     rows_of,
     transposed,
 )
-from mlp_parity.mlp.engines.compiled.tiles import (
-    PANEL_VECTORS,
+from mlp_parity.mlp.engines.compiled.tiles import PANEL_VECTORS, multiply_panel
+from mlp_parity.mlp.engines.compiled.vectors import (
     VECTOR_BYTES,
     copy_vector,
     lanes,
-    multiply_panel,
     transpose_square,
 )
 

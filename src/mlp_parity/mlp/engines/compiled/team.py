@@ -15,18 +15,20 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from mlp_parity.common.jit import subkernel
+from mlp_parity.common.jit import emit_call, subkernel
 from mlp_parity.common.threads import thread_share
 from mlp_parity.mlp.engines.compiled.matrix import Pointer, advance
 
 # A member that waits must be able to give its core away. Where it cannot, the leader works alone.
 _CAN_YIELD = hasattr(os, "sched_yield")
-LARGEST_TEAM = 8 if _CAN_YIELD else 1
+_LARGEST_TEAM = 8 if _CAN_YIELD else 1
+# In rows × weights. With less of a block to itself, a thread loses more in handing over than it
+# gains.
+_WORK_FOR_A_THREAD = 600_000
 _SPINS_BEFORE_YIELDING = 2000
 
 # The board counts finished tasks, and from the next cache line on holds each task's last claim.
@@ -40,23 +42,27 @@ class Member(NamedTuple):
     team_size: int
 
 
+def team_size_for(block_work: int) -> int:
+    useful = min(block_work // _WORK_FOR_A_THREAD, _LARGEST_TEAM)
+    return min(useful, thread_share()) if useful > 1 else 1
+
+
 class Team:
     """The threads that help one fit. They start on first need and end with `disband`."""
 
     def __init__(self, most_tasks: int) -> None:
-        self._board_size = _CLAIMS + max(most_tasks, LARGEST_TEAM)
+        self._board_size = _CLAIMS + max(most_tasks, _LARGEST_TEAM)
         self._helpers: ThreadPoolExecutor | None = None
 
-    def run(self, work: Callable[[np.ndarray, int, int], Any], useful_size: int) -> Any:
+    def run(self, work: Callable[[np.ndarray, int, int], Any], size: int) -> Any:
         """Call `work(board, rank, team size)` in each member, and return the leader's result."""
-        size = min(useful_size, LARGEST_TEAM, thread_share()) if useful_size > 1 else 1
         board = np.zeros(self._board_size, np.int64)
         if size == 1:
             return work(board, 0, 1)
         if self._helpers is None:
             # Compile here, on a closed board, where Ctrl-C can stop it.
             work(np.full_like(board, _CLOSED), 0, 1)
-            self._helpers = ThreadPoolExecutor(LARGEST_TEAM - 1, "mlp-parity")
+            self._helpers = ThreadPoolExecutor(_LARGEST_TEAM - 1, "mlp-parity")
         try:
             for rank in range(1, size):
                 self._helpers.submit(work, board, rank, size)
@@ -127,7 +133,6 @@ def _atomic_load(typing: Any, pointer: Any) -> Any:
 def _yield_core(typing: Any) -> Any:
     def emit(context: Any, builder: Any, *_: Any) -> None:
         if _CAN_YIELD:
-            kind = ir.FunctionType(cgutils.int32_t, [])
-            builder.call(cgutils.get_or_insert_function(builder.module, kind, "sched_yield"), [])
+            emit_call(builder, "sched_yield", [], cgutils.int32_t)
 
     return types.none(), emit

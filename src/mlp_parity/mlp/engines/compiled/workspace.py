@@ -1,16 +1,16 @@
 """Where a network's values lie in memory, and how its weights are cut into tasks."""
 
 import functools
-from dataclasses import dataclass
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from mlp_parity.common.jit import subkernel
+from mlp_parity.mlp.engines.compiled.inputs import Storage
 from mlp_parity.mlp.engines.compiled.matrix import Matrix, Pointer, advance, row_major
-from mlp_parity.mlp.engines.compiled.products import PANEL_BYTES
-from mlp_parity.mlp.engines.compiled.tiles import VECTOR_BYTES
 from mlp_parity.mlp.engines.compiled.updates import Parameters
+from mlp_parity.mlp.engines.compiled.vectors import VECTOR_BYTES
 from mlp_parity.mlp.rules.architecture import Architecture
 
 # A larger batch goes through the network this many rows at a time, so memory does not grow with it.
@@ -23,41 +23,50 @@ _MOST_SPARSE_TASKS = 16  # Each of them reads all of a block's entries.
 
 # Layer 0 is the input. `values` and `deltas` count from the start of the scratch memory, and
 # `matrix` and `bias`, which lead into the layer, from the start of the flat weights.
-_LAYER = np.dtype(
-    [(name, np.intp) for name in ["units", "row_step", "values", "deltas", "matrix", "bias"]]
-)
+_LAYER_FIELDS = ("units", "row_step", "column_step", "values", "deltas", "matrix", "bias")
+_LAYER = np.dtype([(name, np.intp) for name in _LAYER_FIELDS])
 # Rows `start` to `stop` of the matrix that leads into a layer. The first task has the bias too.
 _TASK = np.dtype([(name, np.intp) for name in ("layer", "start", "stop")])
 
 
-@dataclass(frozen=True)
-class Layout:
-    layers: np.ndarray
-    tasks: np.ndarray
-    scratch_size: int
+@functools.lru_cache(maxsize=64)
+def lay_out(
+    architecture: Architecture, itemsize: int, storage: Storage, n_rows: int
+) -> tuple[np.ndarray, int]:
+    """Return the layers' places for blocks of up to `n_rows` rows, and the scratch size."""
+
+    def room(n_entries: int) -> int:
+        # A spare line at the end lets the last row be read to the end of a vector.
+        return _round_up(n_entries * itemsize + _CACHE_LINE, _CACHE_LINE) // itemsize
+
+    units = architecture.units
+    # Gathered rows lie as they do in X, so that both are walked in order.
+    if storage == "columns":
+        steps = (1, _padded(n_rows, itemsize))
+        size = room(units[0] * steps[1])
+    else:
+        steps = (_padded(units[0], itemsize), 1)
+        size = 0 if storage == "sparse" else room(n_rows * steps[0])
+    layers = [(units[0], *steps, 0, 0, 0, 0)]
+    matrix, bias = 0, architecture.n_penalised
+    for layer, (fan_in, width) in enumerate(pairwise(units), start=1):
+        row_step = width if layer == len(units) - 1 else _padded(width, itemsize)
+        each = room(n_rows * row_step)
+        layers.append((width, row_step, 1, size, size + each, matrix, bias))
+        size, matrix, bias = size + 2 * each, matrix + fan_in * width, bias + width
+    return np.array(layers, _LAYER), size
 
 
 @functools.lru_cache(maxsize=64)
-def lay_out(architecture: Architecture, itemsize: int, is_sparse: bool, n_rows: int) -> Layout:
-    """Plan the scratch memory for blocks of up to `n_rows` rows."""
-    units = architecture.units
-    layers, tasks = [], []
-    size, matrix, bias = 0, 0, architecture.n_penalised
-    for layer, width in enumerate(units):
-        row_step = width if layer == len(units) - 1 else _padded(width, itemsize)
-        # A spare line at the end lets the last row be read to the end of a vector.
-        room = _round_up(n_rows * row_step * itemsize + _CACHE_LINE, _CACHE_LINE) // itemsize
-        layers.append((width, row_step, size, size + room, matrix, bias))
-        if layer == 0:
-            size += 0 if is_sparse else room
-            continue
-        fan_in = units[layer - 1]
-        size, matrix, bias = size + 2 * room, matrix + fan_in * width, bias + width
+def cut_into_tasks(architecture: Architecture, storage: Storage) -> np.ndarray:
+    """The cuts do not depend on the number of threads, because the loss is summed task by task."""
+    tasks = []
+    for layer, (fan_in, width) in enumerate(pairwise(architecture.units), start=1):
         height = _round_up(max(_WEIGHTS_IN_A_TASK // width, 2 * _ROWS_IN_A_TASK), _ROWS_IN_A_TASK)
-        if is_sparse and layer == 1:
+        if storage == "sparse" and layer == 1:
             height = max(height, -(-fan_in // _MOST_SPARSE_TASKS))
         tasks += [(layer, top, min(top + height, fan_in)) for top in range(0, fan_in, height)]
-    return Layout(np.array(layers, _LAYER), np.array(tasks, _TASK), size)
+    return np.array(tasks, _TASK)
 
 
 def _padded(width: int, itemsize: int) -> int:
@@ -79,10 +88,6 @@ def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
     return buffer[start : start + size]
 
 
-def panel_size(dtype: np.dtype) -> int:
-    return PANEL_BYTES // dtype.itemsize
-
-
 class Network(NamedTuple):
     """What the passes work on. `spare` is a panel's worth of memory that is this thread's own."""
 
@@ -99,7 +104,7 @@ def values_of(network: Network, layer: int, top: int, n_rows: int) -> Matrix:
     """A layer's activations for `n_rows` rows of the block, from row `top` on."""
     place = network.layers[layer]
     data = advance(network.scratch, place.values + top * place.row_step)
-    return row_major(data, n_rows, place.units, place.row_step)
+    return Matrix(data, n_rows, place.units, place.row_step, place.column_step)
 
 
 @subkernel(forceinline=True)

@@ -1,0 +1,128 @@
+"""Vector instructions, written in LLVM's portable types so that any CPU can run them."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, config
+from numba.core.codegen import get_host_cpu_features
+from numba.extending import intrinsic
+
+from mlp_parity.common.jit import emit_call
+from mlp_parity.common.vector_math import llvm_suffix
+from mlp_parity.mlp.engines.compiled.matrix import Matrix
+
+
+def _vector_registers() -> tuple[int, int]:
+    """Return their size in bytes, and how many of them a tile's sums may take."""
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    if "+avx512f" in features:
+        return 64, 24
+    if "+avx" in features:
+        return 32, 12
+    return (16, 12) if "+sse2" in features else (16, 24)
+
+
+VECTOR_BYTES, SUM_REGISTERS = _vector_registers()
+
+_index = cgutils.intp_t
+_int32 = cgutils.int32_t
+
+
+@dataclass
+class Vectors:
+    """Emits the few vector instructions that the products need."""
+
+    builder: ir.IRBuilder
+    kind: ir.VectorType
+
+    @classmethod
+    def of(cls, context: Any, builder: ir.IRBuilder, matrix_type: Any) -> "Vectors":
+        real = matrix_type[0].dtype
+        return cls(builder, ir.VectorType(context.get_value_type(real), _lanes(real)))
+
+    def address(self, matrix: Matrix, i: Any, j: Any) -> Any:
+        mul = self.builder.mul
+        offset = self.builder.add(mul(i, matrix.row_step), mul(j, matrix.column_step))
+        return self.builder.gep(matrix.data, [offset])
+
+    def broadcast(self, scalar: Any) -> Any:
+        empty = ir.VectorType(scalar.type, self.kind.count)(ir.Undefined)
+        single = self.builder.insert_element(empty, scalar, _int32(0))
+        return self.shuffle(single, empty, [0] * self.kind.count)
+
+    def shuffle(self, first: Any, second: Any, lanes: list[int]) -> Any:
+        return self.builder.shuffle_vector(first, second, self._constants(lanes))
+
+    def first_lanes(self, count: Any) -> Any:
+        limit = self.broadcast(self.builder.trunc(count, _int32))
+        return self.builder.icmp_signed("<", self._constants(range(self.kind.count)), limit)
+
+    def load(self, address: Any, mask: Any = None) -> Any:
+        pointer = self.builder.bitcast(address, self.kind.as_pointer())
+        if mask is None:
+            return self.builder.load(pointer, align=1)
+        return self._masked("load", self.kind, [pointer, _int32(1), mask, self.kind(None)])
+
+    def store(self, vector: Any, address: Any, mask: Any = None) -> None:
+        pointer = self.builder.bitcast(address, self.kind.as_pointer())
+        if mask is None:
+            self.builder.store(vector, pointer, align=1)
+        else:
+            self._masked("store", ir.VoidType(), [vector, pointer, _int32(1), mask])
+
+    def _constants(self, values: Any) -> Any:
+        return ir.VectorType(_int32, self.kind.count)([_int32(value) for value in values])
+
+    def _masked(self, verb: str, result: Any, args: list[Any]) -> Any:
+        suffix = llvm_suffix(self.kind)
+        return emit_call(self.builder, f"llvm.masked.{verb}.{suffix}.p0{suffix}", args, result)
+
+
+def _lanes(real: Any) -> int:
+    return VECTOR_BYTES * 8 // real.bitwidth
+
+
+def unpack_matrix(builder: ir.IRBuilder, matrix: Any) -> Matrix:
+    return Matrix(*cgutils.unpack_tuple(builder, matrix))
+
+
+@intrinsic
+def lanes(typing: Any, pointer: Any) -> Any:
+    """How many of the pointer's entries fill a vector register."""
+    return types.intp(pointer), lambda *_: _index(_lanes(pointer.dtype))
+
+
+@intrinsic
+def copy_vector(typing: Any, target: Any, source: Any, count: Any) -> Any:
+    """Write one vector: the source's first `count` entries, and zeros if those are too few."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        vectors = Vectors.of(context, builder, [target])
+        vectors.store(vectors.load(args[1], vectors.first_lanes(args[2])), args[0])
+
+    return types.none(target, source, types.intp), emit
+
+
+@intrinsic
+def transpose_square(typing: Any, target: Any, source: Any) -> Any:
+    """target ← sourceᵀ, for the square of one vector's side at the start of both."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        vectors = Vectors.of(context, builder, target)
+        target_, source_ = (unpack_matrix(builder, arg) for arg in args)
+        side, half = vectors.kind.count, vectors.kind.count // 2
+        rows = [vectors.load(vectors.address(source_, _index(i), _index(0))) for i in range(side)]
+        # Interleaving the top half with the bottom half, log₂(side) times, is a transposition.
+        zipped = [lane for j in range(side) for lane in (j, side + j)]
+        for _ in range(half.bit_length()):
+            rows = [
+                vectors.shuffle(upper, lower, lanes)
+                for upper, lower in zip(rows[:half], rows[half:], strict=True)
+                for lanes in (zipped[:side], zipped[side:])
+            ]
+        for i, vector in enumerate(rows):
+            vectors.store(vector, vectors.address(target_, _index(i), _index(0)))
+
+    return types.none(target, source), emit
