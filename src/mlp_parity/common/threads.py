@@ -3,7 +3,6 @@
 import functools
 import os
 import threading
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -21,29 +20,36 @@ class _SharedLimit:
 
     def __init__(self) -> None:
         self.lock = threading.Lock()
-        self.depth_by_thread: Counter[int] = Counter()
+        self.holders: set[int] = set()
         self.original: list[int] = []
 
-    def acquire(self) -> None:
+    def acquire(self) -> list[int]:
+        """Return each library's threads as they were just before."""
         with self.lock:
-            if not self.depth_by_thread:
-                self.original = _blas_threads()
-                _set_blas_threads([1] * len(self.original))
-            self.depth_by_thread[threading.get_ident()] += 1
+            found = _blas_threads()
+            if not self.holders:
+                self.original = found
+            self.holders.add(threading.get_ident())
+            for library in _blas_libraries():
+                _set_threads(library, 1)
+            return found
 
-    def release(self) -> None:
+    def release(self, found: list[int]) -> None:
         with self.lock:
-            self.depth_by_thread -= Counter([threading.get_ident()])
-            if not self.depth_by_thread:
-                _set_blas_threads(self.original)
+            self.holders.discard(threading.get_ident())
+            for library, own, shared in zip(_blas_libraries(), found, self.original, strict=True):
+                if _is_limited_by_thread(library):
+                    _set_threads(library, own)
+                elif not self.holders:
+                    _set_threads(library, shared)
 
     def forget_other_threads(self) -> None:
         """Only the thread that forked lives on in a child process."""
         self.lock = threading.Lock()
-        was_held, me = bool(self.depth_by_thread), threading.get_ident()
-        self.depth_by_thread = +Counter({me: self.depth_by_thread[me]})
-        if was_held and not self.depth_by_thread:
-            _set_blas_threads(self.original)
+        if self.holders and threading.get_ident() not in self.holders:
+            self.holders.clear()
+            self.release(_blas_threads())
+        self.holders &= {threading.get_ident()}
 
 
 _limit = _SharedLimit()
@@ -53,15 +59,18 @@ if hasattr(os, "register_at_fork"):
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """Keep BLAS on one thread, whose results do not depend on the number of cores.
+    """Keep BLAS on one thread, so that its results do not depend on the number of cores.
 
     Blocks may nest, and overlap in threads. Entering one takes microseconds.
     """
-    _limit.acquire()
+    if threading.get_ident() in _limit.holders:
+        yield
+        return
+    found = _limit.acquire()
     try:
         yield
     finally:
-        _limit.release()
+        _limit.release(found)
 
 
 def thread_share() -> int:
@@ -70,7 +79,7 @@ def thread_share() -> int:
     So `OMP_NUM_THREADS`, `threadpool_limits` and the limits of joblib's workers all apply.
     """
     with _limit.lock:
-        n_fits = len(_limit.depth_by_thread)
+        n_fits = len(_limit.holders)
         allowed = _limit.original if n_fits else _blas_threads()
     return max(1, min(allowed, default=1) // max(1, n_fits))
 
@@ -84,6 +93,14 @@ def _blas_threads() -> list[int]:
     return [library.get_num_threads() or 1 for library in _blas_libraries()]
 
 
-def _set_blas_threads(counts: list[int]) -> None:
-    for library, count in zip(_blas_libraries(), counts, strict=True):
-        library.set_num_threads(count)
+def _set_threads(library: Any, count: int) -> None:
+    # In threadpoolctl 3.8 `set_num_threads` heeds only the first thread that called it. Here one
+    # thread may set the limit and another lift it, and neither should shut out the user's own.
+    getattr(library, "_real_set_num_threads", library.set_num_threads)(count)
+
+
+def _is_limited_by_thread(library: Any) -> bool:
+    """Whether a limit holds for the thread that set it, rather than for the process."""
+    if library.internal_api == "openblas":
+        return library.threading_layer == "openmp"
+    return "MKL_Set_Num_Threads_Local" in getattr(library, "check_symbols", ())

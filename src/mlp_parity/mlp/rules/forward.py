@@ -51,7 +51,7 @@ def raw_outputs(
     task_rows, error_handling = block * _BLOCKS_IN_A_TASK, np.geterr()
 
     def fill(first_row: int) -> None:
-        with np.errstate(**error_handling):
+        with one_blas_thread(), np.errstate(**error_handling):
             for start in range(first_row, min(first_row + task_rows, n_rows), block):
                 rows = X[start : start + block]
                 cut = [bias[: rows.shape[0]] for bias in tiled]

@@ -1,6 +1,7 @@
 """The Python side of the compiled engine."""
 
 from contextlib import ExitStack
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
@@ -22,7 +23,7 @@ from mlp_parity.mlp.engines.compiled.workspace import (
 )
 from mlp_parity.mlp.job import Job
 from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS
-from mlp_parity.mlp.rules.optimizer import Solver
+from mlp_parity.mlp.rules.optimizer import Moments, Solver
 
 # Work is counted in rows × weights. These are the costs, on that scale, of updating a weight, of
 # a sparse entry against a dense one, and of starting a block.
@@ -67,13 +68,15 @@ class CompiledEngine(Engine):
     def loss_and_gradient(self, rows: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         n_rows = len(self._y) if rows is None else len(rows)
         request = self._request(rows, n_rows, Rule())
-        if self._run(request, step=0) == 0:  # No row has any weight.
+        moments = replace(self.job.moments, step=0)
+        self._run(request, moments)
+        if moments.step == 0:  # No row has any weight.
             return 0.0, np.zeros_like(self._sums)
         return float(request.losses.sum()) / n_rows, self._sums.copy()
 
     def run_batches(self, rows: np.ndarray, batch_size: int) -> float:
         request = self._request(rows, batch_size, _rule(self.job.solver))
-        self.job.moments.step = self._run(request, self.job.moments.step)
+        self._run(request, self.job.moments)
         return float(request.losses.sum())
 
     def raw_outputs(self, X: Any) -> np.ndarray:
@@ -84,7 +87,7 @@ class CompiledEngine(Engine):
         request = self._request(None, n_rows, Rule())._replace(
             features=features, targets=Targets(0, 0), n_rows=n_rows, outputs=outputs.ctypes.data
         )
-        self._run(request, step=0)
+        self._run(request, self.job.moments)
         return outputs
 
     def _request(self, rows: np.ndarray | None, batch_size: int, rule: Rule) -> Request:
@@ -98,21 +101,22 @@ class CompiledEngine(Engine):
         batch_size = max(1, int(batch_size))
         return Request(self._features, self._targets, order, n_rows, batch_size, rule, losses, 0)
 
-    def _run(self, request: Request, step: int) -> int:
-        """Go through the request's rows, and return `step` plus the batches that had weight."""
-        weights, moments = self.job.weights, self.job.moments
+    def _run(self, request: Request, moments: Moments) -> None:
+        """Go through the request's rows. Each batch that has weight counts in `moments.step`."""
+        weights = self.job.weights
         parameters = Parameters(weights, self._sums, moments.first, moments.second)
         block_rows = min(request.batch_size, request.n_rows, BLOCK_ROWS)
         block_work = self._row_work * block_rows + _UPDATE_COST * len(weights) + _BLOCK_OVERHEAD
         rows_in_a_call = block_rows * max(1, _WORK_IN_A_CALL // block_work)
         team_size = team_size_for(block_work)
         setup = self._setup_for(block_rows, team_size)
-        position, step = 0, int(step)
+        position = 0
         while position < request.n_rows:
             pause_at = min(position + rows_in_a_call, request.n_rows)
-            work = partial(run_blocks, setup, request, parameters, position, pause_at, step)
-            position, step = self._team.run(work, team_size)
-        return step
+            work = partial(
+                run_blocks, setup, request, parameters, position, pause_at, int(moments.step)
+            )
+            position, moments.step = self._team.run(work, team_size)
 
     def _setup_for(self, block_rows: int, team_size: int) -> Setup:
         """Keep the scratch memory from call to call, and make it larger only if need be."""
