@@ -56,12 +56,19 @@ def forward(network: Network, features: Features, block: Block, top: int) -> Non
         needs_activation = layer < len(network.layers) - 1
         if layer == 1 and is_sparse(features):
             sparse_multiply(values, features, block, matrix, bias.data)
+        elif layer > 1 and values.n_columns == 1:
+            # One column would fill one lane of each vector, so compute it as a row: Wᵀ·aᵀ.
+            for i in range(n_rows):
+                values.data[i] = bias.data[0]
+            out, a, b = transposed(values), transposed(matrix), transposed(inputs)
+            multiply(out, a, b, out, NO_FLOOR, only_if(False, out), network.spare, False)
         else:
             floor = NO_FLOOR
             if needs_activation and network.activation == RELU:
                 floor, needs_activation = 0.0, False
-            no_gate = only_if(False, values)
-            multiply(values, inputs, matrix, bias, floor, no_gate, network.spare, False)
+            multiply(
+                values, inputs, matrix, bias, floor, only_if(False, bias), network.spare, False
+            )
         if needs_activation:
             activate(network.activation, values)
         inputs = values
@@ -102,28 +109,26 @@ def add_gradient(
     """Add aₗ₋₁ᵀ·δₗ to rows start to stop of Wₗ's sums, and with row 0 add Σδₗ to those of bₗ."""
     n_rows, sums = block.stop - block.start, network.parameters.sums
     deltas = deltas_of(network, layer, 0, n_rows)
-    matrix_sums = rows_of(matrix_of(network, layer, sums), start, stop)
+    out = rows_of(matrix_of(network, layer, sums), start, stop)
     if layer == 1 and is_sparse(features):
         if is_first_block:
-            for i in range(matrix_sums.n_rows * matrix_sums.n_columns):
-                matrix_sums.data[i] = 0
-        sparse_add_transposed(matrix_sums, features, block, start, deltas)
+            for i in range(out.n_rows * out.n_columns):
+                out.data[i] = 0
+        sparse_add_transposed(out, features, block, start, deltas)
     else:
         inputs = values_of(network, layer - 1, 0, n_rows)
         if layer == 1:
             inputs = _dense_inputs(network, features, block, 0)
-        inputs = transposed(columns_of(inputs, start, stop))
-        _add_product(network, matrix_sums, inputs, deltas, is_first_block)
+        a, b = transposed(columns_of(inputs, start, stop)), deltas
+        if layer > 1 and out.n_columns == 1:  # As a row, for the same reason as in `forward`.
+            out, a, b = transposed(out), transposed(b), transposed(a)
+        so_far, no_gate = only_if(not is_first_block, out), only_if(False, out)
+        multiply(out, a, b, so_far, NO_FLOOR, no_gate, network.spare, True)
     if start == 0:
         network.spare[0] = 1
-        ones = Matrix(network.spare, 1, n_rows, 0, 0)
-        _add_product(network, bias_of(network, layer, sums, 1), ones, deltas, is_first_block)
-
-
-@subkernel(forceinline=True)
-def _add_product(network: Network, sums: Matrix, a: Matrix, b: Matrix, from_zero: bool) -> None:
-    addend, no_gate = only_if(not from_zero, sums), only_if(False, sums)
-    multiply(sums, a, b, addend, NO_FLOOR, no_gate, network.spare, True)
+        out, ones = bias_of(network, layer, sums, 1), Matrix(network.spare, 1, n_rows, 0, 0)
+        so_far, no_gate = only_if(not is_first_block, out), only_if(False, out)
+        multiply(out, ones, deltas, so_far, NO_FLOOR, no_gate, network.spare, True)
 
 
 @subkernel(forceinline=True)

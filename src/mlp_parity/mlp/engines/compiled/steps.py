@@ -62,8 +62,7 @@ def run_blocks(
     member = Member(pointer_to(board), rank, team_size)
     network = _network(setup, parameters, rank)
     order, shuffled = pointer_to(request.order), len(request.order) > 0
-    batch_stop, batch_weight, phase_end = 0, 0.0, 0
-    batch_start = position - position % request.batch_size
+    batch_start, batch_stop, batch_weight, phase_end = 0, 0, 0.0, 0
     while position < pause_at:
         if position >= batch_stop:
             batch_start = position - position % request.batch_size
@@ -76,11 +75,18 @@ def run_blocks(
         block = Block(order, shuffled, position, min(position + setup.block_rows, batch_stop))
         position = block.stop
 
+        # First the team shares out the block's rows, and then the network's weights.
         phase_end += team_size
         for turn in range(team_size):
             share = claim(member, turn, team_size, phase_end)
             if share >= 0:
-                _pass_rows(network, request, block, share, team_size)
+                rows = _share_of(block, share, team_size)
+                top = rows.start - block.start
+                forward(network, request.features, rows, top)
+                if request.outputs:
+                    _hand_over(network, request.outputs, rows, top)
+                else:
+                    backward(network, request.targets, rows, top)
                 finish_task(member)
         wait_for(member, phase_end)
         if request.outputs:
@@ -129,23 +135,23 @@ def _batch_weight(network: Network, targets: Targets, batch: Block) -> float:
     return result
 
 
-@subkernel(inline="always")
-def _pass_rows(network: Network, request: Request, block: Block, share: int, n_shares: int) -> None:
-    """Take one share of a block's rows through the network."""
-    n_rows = block.stop - block.start
-    top, bottom = n_rows * share // n_shares, n_rows * (share + 1) // n_shares
-    rows = Block(block.order, block.shuffled, block.start + top, block.start + bottom)
-    forward(network, request.features, rows, top)
-    if request.outputs:
-        values = values_of(network, len(network.layers) - 1, top, bottom - top)
-        outputs = advance(pointer_at(request.outputs, values.data), rows.start * values.n_columns)
-        for i in range(values.n_rows * values.n_columns):
-            outputs[i] = values.data[i]
-    else:
-        backward(network, request.targets, rows, top)
+@subkernel
+def _share_of(block: Block, share: int, n_shares: int) -> Block:
+    order, shuffled, start, stop = block
+    top, bottom = (stop - start) * share // n_shares, (stop - start) * (share + 1) // n_shares
+    return Block(order, shuffled, start + top, start + bottom)
 
 
-@subkernel(forceinline=True)
+@subkernel
+def _hand_over(network: Network, address: int, rows: Block, top: int) -> None:
+    """Copy the last layer's values to their rows of the array at `address`."""
+    values = values_of(network, len(network.layers) - 1, top, rows.stop - rows.start)
+    outputs = advance(pointer_at(address, values.data), rows.start * values.n_columns)
+    for i in range(values.n_rows * values.n_columns):
+        outputs[i] = values.data[i]
+
+
+@subkernel
 def _data_loss(network: Network, block: Block) -> float:
     terms = values_of(network, len(network.layers) - 1, 0, block.stop - block.start)
     return total(terms.data, terms.n_rows * terms.n_columns)

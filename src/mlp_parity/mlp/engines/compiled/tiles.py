@@ -64,7 +64,7 @@ class _Panel:
         """Cover the rows with tiles as tall as the registers allow, and the rest with low ones."""
         builder, n_rows = self.vectors.builder, self.out.n_rows
         start = _index(0)
-        for height in (min(_TALLEST_TILE, SUM_REGISTERS // width), 2, 1):
+        for height in (min(_TALLEST_TILE, SUM_REGISTERS // width), 3, 2, 1):
             stop = builder.sub(n_rows, builder.urem(builder.sub(n_rows, start), _index(height)))
             with cgutils.for_range_slice(builder, start, stop, _index(height)) as (top, _):
                 self.emit_tile(top, height, width)
