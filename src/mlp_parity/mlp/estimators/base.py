@@ -20,7 +20,7 @@ from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.mlp import lbfgs
 from mlp_parity.mlp.checkpoint import Checkpoint
 from mlp_parity.mlp.engines import build_engine, choose_engine
-from mlp_parity.mlp.estimators.fitted import FittedMLP
+from mlp_parity.mlp.estimators.fitted import FittedMLP, is_small_and_finite
 from mlp_parity.mlp.estimators.parameters import Parameters
 from mlp_parity.mlp.estimators.reporting import print_epoch, warn_unless_converged
 from mlp_parity.mlp.job import Extras, Job, Table
@@ -156,16 +156,18 @@ class BaseMLP(Parameters, FittedMLP, ABC):
 
     def _validate(self, X: Any, y: Any, dtype: np.dtype | None) -> tuple[Any, np.ndarray]:
         """Check new data against the fitted features, unless no `dtype` has been settled yet."""
-        X, y = validate_data(
-            self,
-            X,
-            y,
-            reset=dtype is None,
-            accept_sparse="csr",
-            dtype=(np.float64, np.float32) if dtype is None else dtype,
-            multi_output=True,
-            y_numeric=self._numeric_targets,
-        )
+        y_is_valid = dtype is not None and is_small_and_finite(y) and y.ndim in (1, 2)
+        if not (y_is_valid and self._is_small_and_valid(X) and len(X) == len(y)):
+            X, y = validate_data(
+                self,
+                X,
+                y,
+                reset=dtype is None,
+                accept_sparse="csr",
+                dtype=(np.float64, np.float32) if dtype is None else dtype,
+                multi_output=True,
+                y_numeric=self._numeric_targets,
+            )
         if hasattr(y, "toarray"):
             y = y.toarray()
         return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y

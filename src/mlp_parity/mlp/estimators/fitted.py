@@ -16,6 +16,7 @@ from mlp_parity.mlp.rules.stopping import History
 if TYPE_CHECKING:
     from torch import nn
 
+_SMALL_ARRAY = 1 << 16
 _PRIVATE_STATE = {"_history": History, "_solver": Solver, "_moments": Moments}
 
 
@@ -49,9 +50,20 @@ class FittedMLP(CurvesMixin, SavingMixin):
         units = (len(self.coefs_[0]), *(len(bias) for bias in self.intercepts_))
         return Architecture(units, self.hidden_activation_, self.out_activation_)
 
+    def _is_small_and_valid(self, X: Any) -> bool:
+        """scikit-learn's checks would pass X as it is, and take longer than the work on it."""
+        return (
+            is_small_and_finite(X)
+            and hasattr(self, "coefs_")
+            and not hasattr(self, "feature_names_in_")
+            and X.shape[1:] == self.coefs_[0].shape[:1]
+            and X.dtype == self.coefs_[0].dtype
+        )
+
     def _outputs(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        X = validate_data(self, X, accept_sparse="csr", reset=False)
+        if not self._is_small_and_valid(X):
+            check_is_fitted(self)
+            X = validate_data(self, X, accept_sparse="csr", reset=False)
         raw = raw_outputs(X, self.coefs_, self.intercepts_, self.hidden_activation_)
         return activate(self.out_activation_, raw)
 
@@ -71,6 +83,15 @@ class FittedMLP(CurvesMixin, SavingMixin):
     def _forget_fit(self) -> None:
         for name in [name for name in vars(self) if _is_learnt(name) or name in _PRIVATE_STATE]:
             delattr(self, name)
+
+
+def is_small_and_finite(array: Any) -> bool:
+    return (
+        type(array) is np.ndarray
+        and array.dtype.kind in "fiub"
+        and 0 < array.size <= _SMALL_ARRAY
+        and bool(np.isfinite(array).all())
+    )
 
 
 def _is_learnt(attribute: str) -> bool:
