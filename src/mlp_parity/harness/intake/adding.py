@@ -67,6 +67,8 @@ class Place:
                 )
         with _as_intake_error(f"{self.suite_file}: "):
             cases = tomllib.loads(self.suite_text().decode("utf-8-sig")).get("cases", {})
+            if not isinstance(cases, dict):
+                raise ValueError(f"cases must be a table, got {cases!r}.")
         taken = [f"The case {self.suite}/{n}" for n in cases if n.lower() == self.case.lower()]
         ours = re.compile(rf"{re.escape(self.case)}\.(json|(\w{{8}}\.)?npz)", re.IGNORECASE)
         files = (*self.data_file.parent.glob("*"), *results.glob("*"))

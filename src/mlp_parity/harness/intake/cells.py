@@ -23,6 +23,11 @@ def numbers(table: Table, columns: Sequence[int]) -> np.ndarray:
     """Return the columns as float64, each cell as the float nearest to its text."""
     truths = [c for c in columns if all(cell.lower() in _TRUTH for cell in table.columns[c])]
     written = [column for column in columns if column not in truths]
+    first_row = [table.columns[column][0] for column in written]
+    if len(first_row) > 1 and not any(map(_NUMBER.fullmatch, first_row)):
+        problem = "is not a number, nor is the rest of the row. If it holds units, delete the row."
+        if all(_NUMBER.fullmatch(table.columns[column][-1]) for column in written):
+            raise table.fault(0, written[0], problem)
     for column in written:
         _refuse_other_than_numbers(table, column)
     _refuse_unclear_decimals(table, written)
@@ -52,7 +57,7 @@ def labels(table: Table, column: int) -> np.ndarray:
     if not mostly_numbers or any(re.match(r"0\d", cell) for cell in cells):
         return np.array(cells)
     values = numbers(table, [column])[:, 0]
-    for row in np.flatnonzero((values % 1 != 0) | (np.abs(values) > _LARGEST_WHOLE)):
+    for row in np.flatnonzero((values % 1 != 0) | (np.abs(values) > _LARGEST_WHOLE)).tolist():
         raise table.fault(row, column, "is no class label. For a regression, drop --classifier.")
     return values.astype(np.int64)
 
@@ -142,7 +147,7 @@ def _floats(table: Table, column: int) -> np.ndarray:
     cells = table.columns[column]
     # Adding zero turns -0.0 into 0.0: programs differ in which of the two they write.
     values = np.array([float(cell.replace(",", ".")) for cell in cells]) + 0.0
-    for row in np.flatnonzero(np.abs(values) >= _LARGEST_WHOLE):
+    for row in np.flatnonzero(np.abs(values) >= _LARGEST_WHOLE).tolist():
         whole = cells[row].lstrip("+-").isdigit()
         if np.isinf(values[row]) or (whole and int(cells[row]) != float(values[row])):
             raise table.fault(

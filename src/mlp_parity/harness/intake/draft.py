@@ -51,8 +51,12 @@ class Draft:
             "fit": _shielded(self.fit, suite, "fit", asdict(Calls())),
             "tolerances": {"exact": self.exact_tolerance, "metric": metric},
         }
-        case = {"description": self.description, "estimator": self.estimator, "data": name}
-        case |= {key: table for key, table in tables.items() if table}
+        case = {
+            "description": self.description,
+            "estimator": self.estimator,
+            "data": name,
+            **{key: table for key, table in tables.items() if table},
+        }
         start = "\n" if suite_text.endswith(b"\n") else "\n\n"
         text = start + tomli_w.dumps({"cases": {name: case}}) + _EXPLANATION
         return suite_text + text.replace("\n", "\r\n" if b"\r\n" in suite_text else "\n").encode()

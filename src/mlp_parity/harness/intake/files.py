@@ -47,7 +47,8 @@ def _read_csv(path: Path, targets: Sequence[str], decimal: str | None, encoding:
     except LookupError:
         raise IntakeError(f"Unknown encoding {encoding!r}.") from None
     separator, header_line = _find_header(path, text, targets)
-    refuse_too_many_values(text.count(separator), path)
+    filled = text.rstrip(f"{separator}\n ")
+    refuse_too_many_values(filled.count(separator) + filled.count("\n"), path)
 
     rows, above = _rows(path, text, separator), []
     for line, header in rows:
@@ -59,14 +60,7 @@ def _read_csv(path: Path, targets: Sequence[str], decimal: str | None, encoding:
                 f"{header_line}. Put the header first, or delete the row."
             )
         above.append(line)
-    named = max(i for i, name in enumerate(header, 1) if name)
-    lines, body = [], []
-    for line, cells in rows:
-        if len(cells) < named or any(cells[len(header) :]):
-            raise _ragged(path, (line, cells), (header_line, header[:named]), separator)
-        lines.append(line)
-        body.append(cells + [""] * (len(header) - len(cells)))
-        refuse_too_many_values(len(body) * len(header), path)
+    lines, body = _body(path, rows, (header_line, header), separator)
     notes = [f"Skipped {len(above)} line(s) of text above the header of {path.name}."]
     return Table(
         path,
@@ -78,6 +72,25 @@ def _read_csv(path: Path, targets: Sequence[str], decimal: str | None, encoding:
         index_columns=_named_like_an_index(header),
         notes=notes if above else [],
     )
+
+
+def _body(
+    path: Path, rows: Iterator[Row], header: Row, separator: str
+) -> tuple[list[int], list[list[str]]]:
+    """A separator may end the header or every row. In only some rows, it means shifted cells."""
+    width = len(header[1])
+    named = max(i for i, name in enumerate(header[1], 1) if name)
+    lines, body, first = [], [], None
+    for line, cells in rows:
+        first = first or (line, cells)
+        if len(cells) < named or any(cells[width:]):
+            raise _ragged(path, (line, cells), header, separator)
+        if len(cells) != len(first[1]):
+            raise _ragged(path, first if len(cells) == width else (line, cells), header, separator)
+        lines.append(line)
+        body.append(cells + [""] * (width - len(cells)))
+        refuse_too_many_values(len(body) * width, path)
+    return lines, body
 
 
 def _rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[Row]:
@@ -124,7 +137,9 @@ def _find_header(path: Path, text: str, targets: Sequence[str]) -> tuple[str, in
 
 def _ragged(path: Path, row: Row, header: Row, separator: str) -> IntakeError:
     (line, cells), (header_line, names) = row, header
-    if len(cells) < len(names):
+    if len(cells) == 1 and not _NUMBER_LIKE.fullmatch(cells[0]):
+        fix = f"{cells[0][:40]!r} is no part of the table: delete the row."
+    elif len(cells) < len(names):
         fix = f"It ends before column {names[len(cells)]!r}: complete the row, or delete it."
     else:
         fix = f"Name every column, and put quotes round any value that holds {separator!r}."

@@ -120,7 +120,7 @@ def _features(name: str, X: Any, transformers: list[Any], mlp: Any) -> Any:
 
 
 def _targets(name: str, y: Any, X: Any, mlp: Any) -> np.ndarray:
-    dtype = None if isinstance(mlp, MLPClassifier) else [np.float64, np.float32]
+    dtype = None if isinstance(mlp, MLPClassifier) else "numeric"
     try:
         y = _dense(check_array(y, accept_sparse=True, ensure_2d=False, dtype=dtype))
     except (ValueError, TypeError) as error:

@@ -18,7 +18,9 @@ def refuse_unless_reproduced(mlp: Any, draft: Draft, X: Any) -> None:
     """BLAS rounds rows and columns differently, and `X` may be a copy of what was fitted."""
     layouts = [X]
     if isinstance(X, np.ndarray):
-        layouts += [each for order in "CF" if (each := np.asarray(X, order=order)) is not X]
+        layouts += [
+            each for each in (np.ascontiguousarray(X), np.asfortranarray(X)) if each is not X
+        ]
     for rows in layouts:
         again = _fit(reference_of(mlp)(**draft.params), rows, draft.data)
         gap = distance(mlp, named_layers("end", layers_of(again)))
