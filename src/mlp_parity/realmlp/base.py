@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import asdict
+from math import ceil
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -31,6 +32,7 @@ from mlp_parity.realmlp.training.history import History
 from mlp_parity.realmlp.training.job import Job, Rows
 from mlp_parity.realmlp.training.losses import Objective
 from mlp_parity.realmlp.training.members import train_members
+from mlp_parity.realmlp.training.run import Run
 
 
 class BaseRealMLP(CurvesMixin, SavingMixin):
@@ -48,9 +50,12 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         "progress_bar": ["boolean"],
         "random_state": ["random_state"],
     }
+    # The gate puts a run that shows its steps here.
+    _start_run = Run
 
     def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        vars(self).update({name: value for name, value in arguments.items() if name != "self"})
+        for name in arguments.keys() - {"self"}:
+            setattr(self, name, arguments[name])
 
     def fit(
         self,
@@ -66,7 +71,8 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         With `X_val` and `y_val`, every row of `X` is trained on and those choose the epoch.
         """
         job, encoder, target = self._plan(X, y, sample_weight, X_val, y_val)
-        members, histories = zip(*train_members(job, self.n_jobs, self.progress_bar), strict=True)
+        trained = train_members(job, self._start_run, self.n_jobs, self.progress_bar)
+        members, histories = zip(*trained, strict=True)
         self._adopt(job.recipe, encoder, target, Ensemble(members), list(histories))
         return self
 
@@ -85,15 +91,17 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
 
     def _predict(self, X: Any) -> np.ndarray:
         table = self.encode(X)
-        self._validate_chunk_size()
-        size = self.batch_size_predict
-        with torch.inference_mode():
-            chunks = [self._model(chunk).numpy() for chunk in torch.from_numpy(table).split(size)]
-        return np.concatenate(chunks)
-
-    def _validate_chunk_size(self) -> None:
         if not AT_LEAST_ONE.is_satisfied_by(self.batch_size_predict):
             self._validate_params()
+        predictions = []
+        for start in range(0, len(table), self.batch_size_predict):
+            chunk = table[start : start + self.batch_size_predict]
+            # Products round leftover rows differently, so a row would depend on its neighbours.
+            padded = np.zeros((8 * ceil(len(chunk) / 8), chunk.shape[1]))
+            padded[: len(chunk)] = chunk
+            with torch.inference_mode():
+                predictions.append(self._model(torch.from_numpy(padded)).numpy()[: len(chunk)])
+        return np.concatenate(predictions)
 
     def _plan(
         self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any
@@ -172,9 +180,10 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         names = [column.name for column in encoder.columns]
         self.n_features_in_ = len(names)
         self.is_categorical_ = np.array([column.kind == "category" for column in encoder.columns])
-        vars(self).pop("feature_names_in_", None)
         if encoder.named and all(isinstance(name, str) for name in names):
             self.feature_names_in_ = np.array(names, dtype=object)
+        elif hasattr(self, "feature_names_in_"):
+            del self.feature_names_in_
         first = histories[0]
         self.n_iter_, self.best_epoch_ = len(first.losses), first.best_epoch
         self.loss_curve_ = first.losses

@@ -88,7 +88,8 @@ class Recipe:
         if len(betas) != 2 or not all(FRACTION.is_satisfied_by(beta) for beta in betas):
             raise ValueError(f"betas must be two numbers in [0, 1), got {betas!r}.")
         values = {field.name: np.asarray(params[field.name]).tolist() for field in fields(cls)}
-        return cls(**values | {"betas": tuple(map(float, betas))})
+        values["betas"] = tuple(map(float, betas))
+        return cls(**values)
 
     def __post_init__(self) -> None:
         if self.num_emb_type in ("pl", "plr") and self.plr_hidden_1 % 2:

@@ -1,6 +1,6 @@
 """Weight decay and Adam for all of a network's tensors in one call."""
 
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numba import carray, types
@@ -37,7 +37,7 @@ def adam_step(
             weight[i] = weight[i] * shrink - stride * m / (np.sqrt(v * unbias) + f32(1e-8))
 
 
-@intrinsic
+@cast(Any, intrinsic)
 def _floats_at(typing: Any, address: Any) -> Any:
     pointer = types.CPointer(types.float32)
 

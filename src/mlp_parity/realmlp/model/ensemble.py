@@ -1,6 +1,7 @@
 """The whole fitted model, from an encoded table to predictions."""
 
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -33,7 +34,7 @@ class Ensemble(nn.Module):
 
     def __init__(self, members: Iterable[Member]) -> None:
         super().__init__()
-        self.members = nn.ModuleList(members)
+        self.members: Any = nn.ModuleList(members)
 
     def forward(self, table: Tensor) -> Tensor:
         return torch.stack([member(table) for member in self.members]).mean(dim=0)

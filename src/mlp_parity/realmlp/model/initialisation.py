@@ -62,6 +62,8 @@ def _fit_dense(layer: Dense, h: Tensor, generator: Generator) -> None:
     layer.weight.copy_(direction / spread)
 
     rows = torch.randint(0, len(h), (n_units, 5), generator=generator)
-    shares = torch.empty(n_units, 5, dtype=_FLOAT).exponential_(generator=generator)
+    # What `exponential_` draws today; in torch 2.4 it takes other numbers from MKL.
+    uniform = torch.rand(n_units, 5, generator=generator, dtype=torch.float64)
+    shares = -torch.log1p(-uniform).float()
     shares /= shares.sum(dim=1, keepdim=True)
     layer.bias.copy_(-(shares * unscaled.T.gather(1, rows)).sum(dim=1) / spread)

@@ -50,9 +50,8 @@ class PeriodicEmbedding(nn.Module):
             self.register_buffer("quarter_turns", shifts, persistent=False)
 
     def forward(self, x: Tensor, fuse: bool = False) -> Tensor:
-        frequency, phase = self.frequency, self.phase
-        if phase is None:
-            frequency, phase = frequency.repeat(1, 2), self.quarter_turns  # type: ignore[assignment]
+        frequency = self.frequency.repeat(1, 2) if self.phase is None else self.frequency
+        phase = self.quarter_turns if self.phase is None else self.phase
         if fuse:
             learnt = fused.Periodic.apply(x, frequency, phase, self.weight, self.bias)
         else:

@@ -1,6 +1,7 @@
 """The trainable network."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -41,7 +42,7 @@ class Network(nn.Module):
         widths = [self.n_features] + [recipe.hidden_width] * recipe.n_hidden_layers
         scaled = recipe.add_front_scale and recipe.n_hidden_layers
         self.front_scale = parameter(self.n_features, fill=1.0) if scaled else None
-        self.blocks = nn.ModuleList(
+        self.blocks: Any = nn.ModuleList(
             HiddenBlock(n_inputs, width, recipe.act, recipe.use_parametric_act)
             for n_inputs, width in pairwise(widths)
         )

@@ -61,7 +61,8 @@ def threads_for_products_only() -> Iterator[Callable[[int], None]]:
 
 @functools.cache
 def _openmp_libraries() -> list[Any]:
-    return ThreadpoolController().select(user_api="openmp").lib_controllers
+    libraries = ThreadpoolController().select(user_api="openmp").lib_controllers
+    return [library for library in libraries if "torch" in library.filepath] or libraries
 
 
 def _set_threads(count: int) -> None:

@@ -6,7 +6,7 @@ from datetime import time
 from decimal import Decimal
 from functools import cached_property
 from numbers import Real
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
 import numpy as np
 import pandas as pd
@@ -74,7 +74,7 @@ def _infer_kind(name: str | int, cells: np.ndarray) -> Kind:
         if not isinstance(value, _LEVEL):
             raise _unusable(name, f"it holds a {type(value).__name__}")
     others = [value for value in values if not isinstance(value, _NUMBER)]
-    if not any(isinstance(value, _NUMBER) and value % 1 for value in values):
+    if not any(isinstance(value, _NUMBER) and not _is_whole(value) for value in values):
         return "category"
     if others:
         raise ValueError(
@@ -87,21 +87,21 @@ def _infer_kind(name: str | int, cells: np.ndarray) -> Kind:
 def _factorize(name: str | int, cells: np.ndarray) -> tuple[Any, list[Any]]:
     """Return the distinct values, and each cell's position among them (-1 if missing)."""
     try:
-        positions, values = pd.factorize(cells) if len(cells) > 1 else _factorize_one(cells)
+        positions, values = pd.factorize(cells)
     except TypeError as error:
         raise _unusable(name, str(error)) from error
     return positions, list(pd.Index(values) if cells.dtype.kind in "Mm" else values)
 
 
-def _factorize_one(cells: np.ndarray) -> tuple[list[int], Any]:
-    return ([-1], []) if pd.isna(cells[0]) is True else ([0], list({cells[0]}))
-
-
 def _label(value: Any) -> str:
     """Name a level so that 1, 1.0 and True agree: a gap alone turns integers into floats."""
-    if not isinstance(value, str) and isinstance(value, _NUMBER) and value % 1 == 0:
-        return str(int(value))
-    return str(value)
+    if isinstance(value, str) or not isinstance(value, _NUMBER):
+        return str(value)
+    return str(int(cast(Any, value)) if _is_whole(value) else float(value))
+
+
+def _is_whole(number: Any) -> bool:
+    return float(number).is_integer()
 
 
 def _numbers(cells: np.ndarray) -> np.ndarray:

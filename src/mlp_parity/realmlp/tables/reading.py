@@ -42,6 +42,8 @@ def read_table(X: Any, *, with_dtypes: bool) -> Table:
         return _from_polars(X, polars)
     if isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # Any other dtype would turn numbers beside text into text.
+    if isinstance(X, np.ma.MaskedArray):
+        X = np.array(X.tolist(), dtype=object)  # A masked cell becomes None.
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biufOUMm"):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
     return Table(list(X.T))

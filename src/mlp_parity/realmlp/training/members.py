@@ -21,20 +21,23 @@ from mlp_parity.realmlp.training.run import Run
 class _Crew:
     """What the members share. joblib cannot stop a thread, so each watches `dismissed`."""
 
+    start_run: Callable[[Job, int], Run]
     size: int
     threads: int
     progress_bar: bool
     dismissed: bool = False
 
 
-def train_members(job: Job, n_jobs: int | None, progress_bar: bool) -> list[tuple[Member, History]]:
+def train_members(
+    job: Job, start_run: Callable[[Job, int], Run], n_jobs: int | None, progress_bar: bool
+) -> list[tuple[Member, History]]:
     threads = torch.get_num_threads()
     if job.n_members == 1:
-        return [_train_member(job, 0, _Crew(1, threads, progress_bar))]
+        return [_train_member(job, 0, _Crew(start_run, 1, threads, progress_bar))]
     if n_jobs is None and effective_n_jobs(None) == 1 and job.device.type == "cpu":
         # Three members on two cores finish sooner all at once than in two rounds.
         n_jobs = 1 if job.callbacks else min(job.n_members, 2 * threads - 1)
-    crew = _Crew(min(effective_n_jobs(n_jobs), job.n_members), threads, progress_bar)
+    crew = _Crew(start_run, min(effective_n_jobs(n_jobs), job.n_members), threads, progress_bar)
     try:
         tasks = (delayed(_train_member)(job, member, crew) for member in range(job.n_members))
         return Parallel(n_jobs, prefer="threads")(tasks)
@@ -56,7 +59,7 @@ def _train_member(job: Job, member: int, crew: _Crew) -> tuple[Member, History]:
             pacer.record(seconds)
             allow_threads(pacer.threads)
 
-        run = Run(job, member)
+        run = crew.start_run(job, member)
         if job.callbacks:
             from mlp_parity.realmlp.training.lightning import train_with_callbacks
 

@@ -101,10 +101,11 @@ class Run:
     @torch.no_grad()
     def finish(self) -> Member:
         """Return the member on the CPU, with the weights of its best epoch."""
+        self.network.to(self.device)  # A Trainer moves it to the CPU when it ends.
         if self._step_losses:  # A callback stopped the fit within an epoch.
             self.finish_epoch()
-        last_batch = self.training.apply(lambda part: part[: self.batch_size])
-        last_loss = self.objective(self._outputs(last_batch), *last_batch[2:]).item()
+        probe = self.training.apply(lambda part: part[: self.batch_size])
+        last_loss = self.objective(self._outputs(probe), *probe[2:]).item()
         if not last_loss < _DIVERGED * max(1, abs(self._first_loss)):
             raise self._divergence()
         for tensor, best in zip(self._parameters, self._best, strict=False):

@@ -1,0 +1,1 @@
+"""RealMLP under the gate, with pytabkit as its reference."""
