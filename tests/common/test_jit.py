@@ -1,11 +1,14 @@
+import ctypes
 import os
+import signal
 import subprocess
 import sys
 
 import numpy as np
 import pytest
+from numba import types
 
-from mlp_parity.common.jit import kernel
+from mlp_parity.common.jit import intrinsic, kernel
 
 SOURCES = {
     "__init__.py": "",
@@ -99,6 +102,28 @@ def test_works_with_no_folder_to_write_to(toy):
 def test_works_when_the_cache_folder_fails_after_the_import(toy):
     block = "shutil.rmtree('toy/__pycache__'); pathlib.Path('toy/__pycache__').touch()"
     assert toy.run(block) == (20, False)
+
+
+def test_ctrl_c_inside_a_callback_from_llvm_is_not_lost():
+    @intrinsic
+    def interrupt_while_compiling(typing):
+        def emit(*_):
+            # As with LLVM's callbacks, ctypes drops whatever is raised in here.
+            ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal(signal.SIGINT))()
+
+        return types.none(), emit
+
+    @kernel
+    def interrupted():
+        interrupt_while_compiling()
+
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            interrupted()
+        assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, previous)
 
 
 @kernel(reorder=True)

@@ -5,19 +5,25 @@ import functools
 import hashlib
 import importlib.util
 import pickle
+import signal
 import sys
+import threading
 import uuid
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numba
 from llvmlite import ir
+from numba.core import event
 from numba.core.caching import FunctionCache
 from numba.core.cgutils import get_or_insert_function
 from numba.core.serialize import dumps
 from numba.extending import register_jitable
+
+# Numba's own decorator, whose type hints wrongly count the typing context as an argument.
+intrinsic: Any = numba.extending.intrinsic
 
 
 def kernel(function: Callable | None = None, /, *, reorder: bool = False, **options: Any) -> Any:
@@ -28,10 +34,11 @@ def kernel(function: Callable | None = None, /, *, reorder: bool = False, **opti
     """
     if function is None:
         return functools.partial(kernel, reorder=reorder, **options)
-    compiled = numba.njit(nogil=True, **_options(reorder), **options)(function)
+    compiled: Any = numba.njit(nogil=True, **_options(reorder), **options)(function)
     # With no folder to write to, or no source to hash, each process compiles for itself.
     with suppress(RuntimeError, OSError):
         compiled._cache = _KernelCache(function)
+    compiled.compile = _CtrlCBetweenPasses.guard()(compiled.compile)
     return compiled
 
 
@@ -56,6 +63,44 @@ def _options(reorder: bool) -> dict[str, Any]:
     # Always stated: left out, `fastmath` is inherited from whichever kernel calls first.
     fastmath = {"reassoc", "contract", "nsz"} if reorder else False
     return {"fastmath": fastmath, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+class _CtrlCBetweenPasses(event.Listener):
+    """Holds Ctrl-C back until the compiler is between two passes.
+
+    Most of a compile is spent in LLVM, whose callbacks into Python would swallow the interrupt.
+    """
+
+    def __init__(self, handler: Callable) -> None:
+        self.handler = handler
+        self.pending: list[tuple] = []
+
+    @classmethod
+    @contextmanager
+    def guard(cls) -> Iterator[None]:
+        handler = signal.getsignal(signal.SIGINT)
+        if not (_is_main_thread() and callable(handler)):
+            yield
+            return
+        listener = cls(handler)
+        signal.signal(signal.SIGINT, lambda *arguments: listener.pending.append(arguments))
+        try:
+            with event.install_listener("numba:run_pass", listener):
+                yield
+        finally:
+            signal.signal(signal.SIGINT, handler)
+            listener.on_start()
+
+    def on_start(self, event: Any = None) -> None:
+        if self.pending and _is_main_thread():
+            self.handler(*self.pending.pop())
+
+    def on_end(self, event: Any) -> None:
+        pass
+
+
+def _is_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
 
 
 class _KernelCache(FunctionCache):

@@ -43,8 +43,8 @@ class CompiledEngine(Engine):
         architecture, table, dtype = job.architecture, job.table, job.weights.dtype
         _check_job(job)
         self._features, self._X = describe(table.X, dtype)
-        self._y = np.require(table.y, dtype, "AC")
-        self._weight = None if table.weight is None else np.require(table.weight, dtype, "AC")
+        self._y = np.require(table.y, dtype, ["A", "C"])
+        self._weight = None if table.weight is None else np.require(table.weight, dtype, ["A", "C"])
         self._targets = Targets(
             self._y.ctypes.data, 0 if self._weight is None else self._weight.ctypes.data
         )
@@ -93,7 +93,7 @@ class CompiledEngine(Engine):
     def _request(self, rows: np.ndarray | None, batch_size: int, rule: Rule) -> Request:
         order, n_rows = _IN_TABLE_ORDER, len(self._y)
         if rows is not None:
-            order = np.require(rows, np.intp, "ACW")
+            order = np.require(rows, np.intp, ["A", "C", "W"])
             if order.view(np.uintp).max(initial=0) >= n_rows:
                 raise IndexError(f"Row numbers must lie between 0 and {n_rows - 1}.")
             n_rows = len(order)

@@ -50,11 +50,11 @@ def describe(X: Any, dtype: np.dtype) -> tuple[Features, list[np.ndarray]]:
     """Return where `X` lies, and the arrays that must live for as long as that is used."""
     if not sparse.issparse(X):
         values = np.require(X, dtype, "A")
-        steps = (stride // values.itemsize for stride in values.strides)
-        return Features(values.ctypes.data, *steps), [values]
+        row_step, column_step = (stride // values.itemsize for stride in values.strides)
+        return Features(values.ctypes.data, row_step, column_step), [values]
     X = X.tocsr()
-    values = np.require(X.data, dtype, "AC")
-    indices = [np.require(array, None, "AC") for array in (X.indptr, X.indices)]
+    values = np.require(X.data, dtype, ["A", "C"])
+    indices = [np.require(array, None, ["A", "C"]) for array in (X.indptr, X.indices)]
     row_starts, columns = (Integers(array.ctypes.data, array.itemsize) for array in indices)
     return Features(values.ctypes.data, 0, 0, row_starts, columns), [values, *indices]
 

@@ -8,9 +8,8 @@ from typing import Any, NamedTuple
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from mlp_parity.common.jit import emit_call, subkernel
+from mlp_parity.common.jit import emit_call, intrinsic, subkernel
 
 Pointer = Any
 

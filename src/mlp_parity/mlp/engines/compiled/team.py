@@ -17,9 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
-from mlp_parity.common.jit import emit_call, subkernel
+from mlp_parity.common.jit import emit_call, intrinsic, subkernel
 from mlp_parity.common.threads import thread_share
 from mlp_parity.mlp.engines.compiled.matrix import Pointer, advance
 

@@ -11,8 +11,8 @@ from typing import Any
 
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from mlp_parity.common.jit import intrinsic
 from mlp_parity.common.vector_math import emit_multiply_add
 from mlp_parity.mlp.engines.compiled.matrix import Matrix
 from mlp_parity.mlp.engines.compiled.vectors import SUM_REGISTERS, Vectors, unpack_matrix

@@ -7,16 +7,16 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
-from numba.extending import intrinsic
 
-from mlp_parity.common.jit import emit_call
+from mlp_parity.common.jit import emit_call, intrinsic
 from mlp_parity.common.vector_math import llvm_suffix
 from mlp_parity.mlp.engines.compiled.matrix import Matrix
 
 
 def _vector_registers() -> tuple[int, int]:
     """Return their size in bytes, and how many of them a tile's sums may take."""
-    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    chosen = getattr(config, "CPU_FEATURES", None)  # From NUMBA_CPU_FEATURES.
+    features = get_host_cpu_features() if chosen is None else chosen
     if "+avx512f" in features:
         return 64, 24
     if "+avx" in features:
