@@ -81,6 +81,7 @@ class _JobModule(LitResidualRegressor):
         self.job = job
 
     def on_train_start(self) -> None:
+        super().on_train_start()
         optimizer = self.trainer.optimizers[0]
         for name, flat in self._moments():
             for parameter, view in self._views(flat):

@@ -37,6 +37,8 @@ class SklearnStopping(lightning.Callback):
             self._forget()
 
     def on_train_start(self, trainer: lightning.Trainer, module: Any) -> None:
+        if module.resume():
+            self.judge_epoch(trainer, module)
         trainer.should_stop |= self.stopped
 
     def on_train_epoch_end(self, trainer: lightning.Trainer, module: Any) -> None:
@@ -48,7 +50,8 @@ class SklearnStopping(lightning.Callback):
             early_stopping = trainer.enable_validation
         if not module.epoch_rows:
             raise RuntimeError("An overridden training_step must call super().training_step.")
-        if early_stopping and module.epoch_validation is None:
+        validation = module.epoch_validation()
+        if early_stopping and validation is None:
             raise RuntimeError(
                 "Early stopping needs a validation score after every epoch: pass a validation "
                 "loader, and leave check_val_every_n_epoch at 1."
@@ -60,7 +63,7 @@ class SklearnStopping(lightning.Callback):
             module.solver,
             module.epoch_rows,
             module.epoch_loss,
-            module.epoch_validation,
+            validation,
         )
         if module.solver.rate != rate:
             for group in groups:

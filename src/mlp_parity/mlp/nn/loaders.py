@@ -76,7 +76,7 @@ class _Rows:
 
 
 class BatchLoader:
-    """Gathers each batch in one step, and saves its place in Lightning's checkpoints.
+    """Gathers each batch in one step, and can go back to a place saved in a checkpoint.
 
     Under `torch.distributed` each process gets its share of the same batch.
     """
@@ -120,7 +120,7 @@ class BatchLoader:
             self._batches_given = batch + 1
             yield as_batch(self.table.take(self.plan.rows(batch)[share]))
 
-    def state_dict(self) -> dict[str, Any]:
+    def place(self) -> dict[str, Any]:
         name, keys, *position = self.plan.stream.get_state()
         held_out = self._validation.plan.order if self._validation else np.arange(0)
         return {
@@ -130,7 +130,7 @@ class BatchLoader:
             "batches_given": self._batches_given,
         }
 
-    def load_state_dict(self, state: dict[str, Any]) -> None:
+    def go_to(self, state: dict[str, Any], mid_epoch: bool) -> None:
         saved = len(state["order"]), len(state["order"]) + len(state["held_out"])
         if saved != (len(self.plan.order), len(self.table)):
             raise ValueError(
@@ -138,9 +138,9 @@ class BatchLoader:
                 f"{len(self.plan.order)} of {len(self.table)}. To go on with other data, use "
                 "load_from_checkpoint in place of ckpt_path."
             )
-        self.plan.order = state["order"].numpy().copy()
+        self.plan.order = state["order"].cpu().numpy().copy()
         if self._validation:
-            self._validation.plan.order = state["held_out"].numpy().copy()
+            self._validation.plan.order = state["held_out"].cpu().numpy().copy()
         self.plan.stream.set_state(tuple(state["stream"]))
         self._batches_given = state["batches_given"]
-        self._resuming = 0 < self._batches_given < len(self)
+        self._resuming = mid_epoch

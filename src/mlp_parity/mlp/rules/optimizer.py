@@ -44,7 +44,7 @@ class Solver:
                 f"got {params['learning_rate']!r}."
             )
         return cls(
-            name=params["solver"],
+            name=str(params["solver"]),
             initial_rate=float(params["learning_rate_init"]),
             rate=float(params["learning_rate_init"]),
             schedule=params["learning_rate"],
