@@ -4,7 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from mlp_parity.mlp.classifier import MLPClassifier as MLPClassifier
+    from mlp_parity.common.cluster import on_dask as on_dask
+    from mlp_parity.common.saving import load as load
+    from mlp_parity.harness.intake.freeze import freeze as freeze
+    from mlp_parity.mlp.estimators.adoption import from_sklearn as from_sklearn
+    from mlp_parity.mlp.estimators.classifier import MLPClassifier as MLPClassifier
+    from mlp_parity.mlp.estimators.regressor import MLPRegressor as MLPRegressor
+    from mlp_parity.mlp.lit.module import LitResidualRegressor as LitResidualRegressor
+    from mlp_parity.mlp.lit.stopping import SklearnStopping as SklearnStopping
+    from mlp_parity.mlp.nn.inference import predict as predict
+    from mlp_parity.mlp.nn.loaders import make_loaders as make_loaders
+    from mlp_parity.mlp.nn.network import ACTIVATIONS as ACTIVATIONS
+    from mlp_parity.mlp.nn.network import ResidualMLP as ResidualMLP
+    from mlp_parity.mlp.residual import train_residual_mlp as train_residual_mlp
+    from mlp_parity.realmlp.estimators import RealMLPClassifier as RealMLPClassifier
+    from mlp_parity.realmlp.estimators import RealMLPRegressor as RealMLPRegressor
 
 __version__ = "0.1.0"
 
@@ -23,6 +37,7 @@ _HOMES = {
     "RealMLPClassifier": "realmlp.estimators",
     "RealMLPRegressor": "realmlp.estimators",
     "load": "common.saving",
+    "on_dask": "common.cluster",
     "freeze": "harness.intake.freeze",
 }
 __all__ = sorted(_HOMES)

@@ -6,8 +6,7 @@ from typing import Any
 
 import joblib
 
-from mlp_parity.common.extras import require
-from mlp_parity.harness.errors import HarnessError
+from mlp_parity.common.cluster import on_dask
 
 
 @dataclass(frozen=True)
@@ -25,16 +24,10 @@ class Workers:
         tasks = [joblib.delayed(function)(item) for item in items]
         on_progress(0, len(tasks))
         if self.scheduler:
-            with self._client(), joblib.parallel_config(backend="dask"):
+            with on_dask(self.scheduler):
                 return joblib.Parallel(batch_size=1)(tasks)
         results = []
         for result in joblib.Parallel(self.jobs, return_as="generator")(tasks):
             results.append(result)
             on_progress(len(results), len(tasks))
         return results
-
-    def _client(self) -> Any:
-        try:
-            return require("distributed", "dask").Client(self.scheduler, timeout=10)
-        except (OSError, ValueError) as error:
-            raise HarnessError(f"No Dask scheduler answers at {self.scheduler}: {error}") from None
