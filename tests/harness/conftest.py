@@ -1,0 +1,3 @@
+from tests.harness.project import project
+
+__all__ = ["project"]
