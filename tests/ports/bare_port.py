@@ -8,6 +8,7 @@
 """
 
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -54,7 +55,7 @@ class Net(nn.Module):
         super().__init__()
         self.activate, self.slope = ACTIVATIONS[activation]
         self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        for shape in zip(sizes, sizes[1:], strict=False):
+        for shape in pairwise(sizes):
             bound = math.sqrt((2 if activation == "logistic" else 6) / sum(shape))
             if "normal-init" in mistakes:
                 weights = rng.normal(0, bound / math.sqrt(3), shape)

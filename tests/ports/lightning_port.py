@@ -3,6 +3,7 @@
 import copy
 import importlib
 import math
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -48,7 +49,7 @@ class Reshuffler:
 
 def build_network(sizes, p, rng, mistakes, dtype):
     modules = []
-    for fan_in, fan_out in zip(sizes, sizes[1:], strict=False):
+    for fan_in, fan_out in pairwise(sizes):
         layer = nn.Linear(fan_in, fan_out, dtype=dtype)
         if "stock-init" not in mistakes:
             bound = math.sqrt((2 if p.activation == "logistic" else 6) / (fan_in + fan_out))

@@ -41,18 +41,14 @@ def run(args: argparse.Namespace) -> int:
         # An earlier run's verdict must not be left standing.
         _write(args.json, report.failure_as_json(args.port, error))
         raise
-    for error in diagnosis.errors:
-        print(error, end="\n\n", file=sys.stderr)
+    for traceback in diagnosis.errors:
+        print(traceback, end="\n\n", file=sys.stderr)
     print(report.as_text(diagnosis))
     _write(args.json, report.as_json(diagnosis))
     return diagnosis.exit_status
 
 
 def _write(path: Path | None, text: str) -> None:
-    if path is None:
-        return
-    try:
+    if path is not None:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        raise HarnessError(f"cannot write {path}: {error.strerror}") from error

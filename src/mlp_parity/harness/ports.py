@@ -140,11 +140,14 @@ def port_predictions(module: torch.nn.Module, X: np.ndarray) -> np.ndarray:
 
 def linear_layers(module: torch.nn.Module) -> Layers | None:
     """Each layer's (weights as fan_in × fan_out, bias), or None if it is no plain stack of them."""
-    layers = chain_layers(list(module.parameters()))
-    return layers and [(as_array(weights), as_array(bias).ravel()) for weights, bias in layers]
+    if (layers := _chain_layers(list(module.parameters()))) is None:
+        return None
+    return [(as_array(weights), as_array(bias).ravel()) for weights, bias in layers]
 
 
-def chain_layers(tensors: Sequence[torch.Tensor]) -> list[tuple[torch.Tensor, torch.Tensor]] | None:
+def _chain_layers(
+    tensors: Sequence[torch.Tensor],
+) -> list[tuple[torch.Tensor, torch.Tensor]] | None:
     """Pair matrices with biases so that each layer feeds the next, as views in the order of use.
 
     Only shapes are read, so raw parameters in either orientation serve as well as `nn.Linear`.

@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from mlp_parity.harness.diagnosis.examination import examine
 from mlp_parity.harness.diagnosis.findings import RULES, Cause, Diagnosis, Unverified
 from mlp_parity.harness.diagnosis.follow_ups import follow_ups
-from mlp_parity.harness.diagnosis.probes import LOSS_CURVE, PROBES, VALIDATION_CURVE, Probe
+from mlp_parity.harness.diagnosis.probes import PROBES, SURVEYS, Probe
 from mlp_parity.harness.diagnosis.runs import Run, run_probe
 from mlp_parity.harness.ports import Port, PortError
 
@@ -68,7 +68,7 @@ def run_probes(
                 raise
             failures[probe] = error
         else:
-            if probe in (VALIDATION_CURVE, LOSS_CURVE):
+            if probe in SURVEYS:
                 waiting.extend(follow_ups(runs[-1]))
         progress()
     return runs, failures

@@ -20,11 +20,15 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import least_squares
+from scipy.stats import median_abs_deviation
 
 # The share of a step that the fit may leave unexplained, in all but a few of the weights.
 _MISFIT, _FEW = 1e-3, 0.02
 # How many standard errors make a difference real.
 _SIGNIFICANT = 8
+# Adam moves some weight by about its rate. Far beyond these limits, on epsilon and on the rate
+# over the largest move, the formula could mimic plain gradient descent.
+_LARGEST_EPSILON, _LARGEST_RATE = 0.02, 10
 
 
 @dataclass(frozen=True)
@@ -99,7 +103,7 @@ def fit_adam(path: Trajectory, unit: float, short_ratio: float, under_root: bool
         return np.concatenate([model.residuals(x * scale).ravel(), 1e-9 * (x - start / scale)])
 
     lower, upper = np.full(8, -np.inf), np.full(8, np.inf)
-    lower[:4], upper[:4] = [-14, -14, -45, -3], [-1e-3, -1e-3, 5, 3]
+    lower[:4], upper[:4] = [-14, -14, -45, -3], [-1e-3, -1e-3, np.log(_LARGEST_EPSILON), 3]
     x = start / scale
     for outlier in (1e-2, 1e-4):
         found = least_squares(
@@ -119,11 +123,14 @@ def fit_adam(path: Trajectory, unit: float, short_ratio: float, under_root: bool
     rates, weight_decays, bias_decays = model.solve(x)[0].T
 
     def decay(values: np.ndarray, steps: np.ndarray) -> Estimate:
+        if not steps.any():
+            return Estimate(0.0, np.inf)
         values = (values / rates)[steps]
-        return Estimate(np.median(values), misfit + np.std(values)) if steps.any() else _UNSEEN
+        return Estimate(np.median(values), misfit + median_abs_deviation(values))
 
+    largest_moves = np.abs(path.changes).max(axis=1)
     return AdamFit(
-        explains=misfit < _MISFIT,
+        explains=misfit < _MISFIT and bool(np.all(np.abs(rates) < _LARGEST_RATE * largest_moves)),
         rates=rates,
         beta_1=beta_1,
         beta_2=beta_2,
@@ -137,9 +144,6 @@ def fit_adam(path: Trajectory, unit: float, short_ratio: float, under_root: bool
             decay(bias_decays, ~path.is_short),
         ),
     )
-
-
-_UNSEEN = Estimate(0.0, np.inf)
 
 
 class _Model:
@@ -187,7 +191,7 @@ def _search(model: _Model, short_ratio: float) -> np.ndarray:
             yield x
 
     memories = list(product(np.log([0.5, 0.3, 0.1, 0.03]), np.log([0.2, 0.03, 0.001])))
-    epsilons = list(product(np.log(np.logspace(-12, -1, 23)), [0, 0.5]))
+    epsilons = list(product(np.log(np.logspace(-12, -2, 21)), [0, 0.5]))
     shapes = [np.array([1, s, b, b * s]) for s in {1, short_ratio} for b in (0, 1)]
     strengths = np.concatenate([[0], np.logspace(-11, 2, 40)])
     for _ in range(2):

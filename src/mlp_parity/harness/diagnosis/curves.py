@@ -19,7 +19,8 @@ RIGHT = "scikit-learn's score"
 def validation_predictions(run: Run) -> tuple[np.ndarray, np.ndarray] | None:
     """The held-out rows (all rows if there are none), and their predictions after each epoch."""
     rows = run.held_out if len(run.held_out) > 1 else np.arange(len(run.probe.X))
-    made = [predictions_at(run, epoch[-1].afterwards, rows) for epoch in run.epochs]
+    ends = [epoch[-1].afterwards or epoch[-1].passes for epoch in run.epochs]
+    made = [predictions_at(run, passes, rows) for passes in ends]
     return None if any(each is None for each in made) else (rows, np.array(made))
 
 

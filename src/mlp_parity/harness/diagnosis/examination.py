@@ -12,8 +12,8 @@ from mlp_parity.harness.diagnosis.stopping import check_stopping
 from mlp_parity.harness.diagnosis.updates import read_updates
 
 _NOT_SEEN = (
-    "its training was not seen. The rows of X never went, unchanged, through one network's torch "
-    "matrix products in this thread, or its weights did not stay finite"
+    "no training steps were seen. They show only where the rows of X go, unscaled, through torch "
+    "matrix products in the calling thread, and the weights change and stay finite"
 )
 _FIXED_SETTINGS = Unverified(
     "fixed settings",
@@ -46,7 +46,8 @@ def _findings(runs: Sequence[Run]) -> list[Finding]:
     seen = [run for run in runs if run.observed]
     if not seen:
         return [*findings, Unverified("every rule of training", _NOT_SEEN)]
-    findings += [Unverified(run.probe.name, _NOT_SEEN) for run in runs if not run.observed]
+    if unseen := len(runs) - len(seen):
+        findings.append(Unverified(f"{unseen} of {len(runs)} probes", _NOT_SEEN))
 
     updates = read_updates({run.probe: run for run in seen})
     fixed = updates.keeps_default_settings and batches.always_batches_automatically(seen)

@@ -20,10 +20,10 @@ from mlp_parity.harness.diagnosis.curves import (
     score_curves,
     validation_predictions,
 )
-from mlp_parity.harness.diagnosis.probes import Probe
+from mlp_parity.harness.diagnosis.probes import SURVEYS, Probe
 from mlp_parity.harness.diagnosis.runs import Run
 
-_TOLERANCES_TRIED = 2
+_MOST_SETTINGS = 3
 _PEAK_EPOCH = 3
 
 
@@ -33,8 +33,14 @@ def follow_ups(survey: Run) -> Iterator[Probe]:
     for tol, patience in _telling_settings(curves):
         name = f"{probe.name} with tol={tol:g} and n_iter_no_change={patience}"
         yield probe.varied(name, tol=tol, n_iter_no_change=patience)
-    if probe["early_stopping"]:
+    if probe is SURVEYS[0]:
         yield from _early_peaks(survey)
+    else:
+        # Ending on the worst setback tells the last weights from the best.
+        setbacks = np.maximum.accumulate(curves[RIGHT]) - curves[RIGHT]
+        if setbacks.any():
+            epoch = int(setbacks.argmax()) + 1
+            yield probe.varied(f"{probe.name} cut at epoch {epoch}", max_iter=epoch)
 
 
 def _telling_settings(curves: Curves) -> Iterator[tuple[float, int]]:
@@ -43,17 +49,21 @@ def _telling_settings(curves: Curves) -> Iterator[tuple[float, int]]:
     largest = np.abs(np.diff(curves[RIGHT])).max(initial=1e-9)
     tols = [float(f"{tol:.2g}") for tol in largest * np.geomspace(1e-3, 1.5, 120)]
     rivals = [rule for rule, _ in right.neighbours(curves)]
+
+    def last_epoch(rule: StoppingRule, tol: float, patience: int) -> int:
+        return rule.stop(curves, tol, patience) or len(curves[RIGHT])
+
     exposed = {}
-    for tol, patience in product(tols, (1, 2, 3)):
-        stops = {right.stop(curves, tol * nudge, patience) for nudge in (0.97, 1, 1.03)}
-        if len(stops) == 1:
-            exposed[tol, patience] = {
-                r for r in rivals if r.stop(curves, tol, patience) not in stops
-            }
-    for _ in range(min(_TOLERANCES_TRIED, len(exposed))):
+    for tol, patience in product(tols, range(1, 7)):
+        due = last_epoch(right, tol, patience)
+        # A setting on the edge would let rounding decide.
+        if all(last_epoch(right, tol * nudge, patience) == due for nudge in (0.97, 1.03)):
+            exposed[tol, patience] = {r for r in rivals if last_epoch(r, tol, patience) != due}
+    for _ in range(min(_MOST_SETTINGS, len(exposed))):
         chosen = max(exposed, key=lambda setting: len(exposed[setting]))
+        if not (caught := exposed.pop(chosen)):
+            return
         yield chosen
-        caught = exposed.pop(chosen)
         exposed = {setting: rules - caught for setting, rules in exposed.items()}
 
 

@@ -43,7 +43,7 @@ def _deltas(run: Run, each: Pass, n_rows: int) -> list[np.ndarray] | None:
     if (last := _output_delta(run, each, n_rows)) is None:
         return None
     deltas = [last]
-    for index, activation in reversed(list(enumerate(hidden_activations(each)))):
+    for index, activation in reversed(list(enumerate(hidden_activations(run, each)))):
         if activation is None:
             return None
         slope = activation.slope(each.layers[index].output)

@@ -29,22 +29,27 @@ _ACTIVATIONS = (
 )
 
 
-def _identify(before: np.ndarray, after: np.ndarray) -> Activation | None:
+def _identify(before: np.ndarray, after: np.ndarray, asked: str) -> Activation | None:
+    """The activation that turns `before` into `after`; the one asked for, if rounding allows."""
     if before.shape != after.shape:
         return None
-    fitting = (f for f in _ACTIVATIONS if np.allclose(f.apply(before), after, 1e-4, 1e-4))
-    return next(fitting, None)
+    scale = max(np.abs(before).max(), np.abs(after).max())
+    errors = {f: np.abs(f.apply(before) - after).max() for f in _ACTIVATIONS}
+    best = min(errors, key=lambda f: errors[f] - 1e-5 * scale * (f.name == asked))
+    return best if errors[best] <= 1e-4 * scale + 1e-7 else None
 
 
-def hidden_activations(each: Pass) -> list[Activation | None]:
+def hidden_activations(run: Run, each: Pass) -> list[Activation | None]:
     """What stands between each layer and the next; None if it is none of scikit-learn's four."""
-    return [_identify(a.output, b.input) for a, b in pairwise(each.layers)]
+    return [_identify(a.output, b.input, run.probe["activation"]) for a, b in pairwise(each.layers)]
 
 
 def output_activation(run: Run) -> Activation | None:
     if run.returned is None or run.predictions is None:
         return _IDENTITY
-    return _identify(run.returned.layers[-1].output, run.predictions[run.returned.rows])
+    if len(run.returned.rows) != len(run.predictions):
+        return None
+    return _identify(run.returned.layers[-1].output, run.predictions[run.returned.rows], "identity")
 
 
 def predictions_at(run: Run, passes: Sequence[Pass], rows: np.ndarray) -> np.ndarray | None:
@@ -59,7 +64,7 @@ def predictions_at(run: Run, passes: Sequence[Pass], rows: np.ndarray) -> np.nda
     if not np.isnan(outputs[rows]).any():
         return last.apply(outputs[rows])
     values = run.probe.X[rows]
-    activations = [*hidden_activations(run.returned or passes[0]), last]
+    activations = [*hidden_activations(run, run.returned or passes[0]), last]
     for layer, activation in zip(passes[0].layers, activations, strict=False):
         if activation is None:
             return None
@@ -68,13 +73,19 @@ def predictions_at(run: Run, passes: Sequence[Pass], rows: np.ndarray) -> np.nda
 
 
 def check_architecture(run: Run) -> Iterator[Finding]:
+    if run.predictions is not None and run.predictions.shape != run.probe.y.shape:
+        outputs = run.predictions.shape[1], run.probe.y.shape[1]
+        yield Cause("architecture", f"the network has {outputs[0]} outputs, and y has {outputs[1]}")
+        return
+    if run.predictions is not None and not np.isfinite(run.predictions).all():
+        return
     asked = tuple(run.probe["hidden_layer_sizes"]), run.probe["activation"]
     for each in [step.passes[0] for step in run.steps[:1]] + list(filter(None, [run.returned])):
         if each.widths[:-1] != asked[0]:
             yield Cause("architecture", f"hidden layers {asked[0]} are built as {each.widths[:-1]}")
         if any(layer.bias is None for layer in each.layers):
             yield Cause("architecture", "a layer has no bias")
-        for activation in hidden_activations(each):
+        for activation in hidden_activations(run, each):
             if activation is None or activation.name != asked[1]:
                 yield Cause(
                     "architecture",

@@ -20,7 +20,8 @@ _SHOWN_BY = {
 
 
 def check_explained(updates: Updates) -> Iterator[Finding]:
-    if missing := [rules for probe, rules in _SHOWN_BY.items() if probe not in updates.fitted]:
+    unexplained = updates.runs.keys() - updates.fitted.keys()
+    if missing := [rules for probe, rules in _SHOWN_BY.items() if probe in unexplained]:
         yield Unverified(
             ", ".join(missing),
             "no Adam with an L2 penalty reproduces the port's steps. Look for gradient clipping, "

@@ -41,7 +41,7 @@ def check_penalty(updates: Updates) -> Iterator[Finding]:
         if _absent(run.full) and run.full.near(1):
             yield Unverified("penalty-scale", "the penalty is lost in the port's rounding errors")
         elif _absent(run.full):
-            yield Cause("penalty-scale", "your port applies no L2 penalty")
+            yield Cause("penalty-scale", "your port applies no L2 penalty, or next to none")
         else:
             if not run.full.near(1):
                 times = f"{run.full.value:.3g}"
@@ -62,6 +62,8 @@ def _check_last_batch(run: _Measured, runs: list[_Measured]) -> Iterator[Finding
     if follows_batch_size or not rise.near(1):
         yield Cause(
             "penalty-last-batch",
-            f"the penalty of a last batch of {run.short_batch} rows is {rise.value:.3g} times that "
-            f"of a full batch of {run.batch_size}, not {run.batch_size / run.short_batch:.3g} times",
+            f"the penalty of a last batch of {run.short_batch} rows is scaled as for "
+            f"{run.batch_size / rise.value:.3g} rows"
+            if not _absent(rise)
+            else "a short last batch has no penalty",
         )

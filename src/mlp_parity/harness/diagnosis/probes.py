@@ -47,12 +47,12 @@ class Probe:
     @functools.cached_property
     def reference(self) -> MLPRegressor:
         with warnings.catch_warnings(action="ignore"):
-            fitted = MLPRegressor(**self.params).fit(self.X, self.y)
-        # scikit-learn swallows Ctrl-C, and says so only in a warning.
-        stalled = fitted._no_improvement_count > fitted.n_iter_no_change
-        if fitted.n_iter_ < fitted.max_iter and not stalled:
-            raise KeyboardInterrupt
-        return fitted
+            # scikit-learn swallows Ctrl-C, and says so only in a warning.
+            warnings.filterwarnings("error", "Training interrupted")
+            try:
+                return MLPRegressor(**self.params).fit(self.X, self.y)
+            except UserWarning:
+                raise KeyboardInterrupt from None
 
 
 def _probe(name: str, rows: int, outputs: int = _OUTPUTS, **params: Any) -> Probe:
@@ -64,8 +64,8 @@ def _probe(name: str, rows: int, outputs: int = _OUTPUTS, **params: Any) -> Prob
     return Probe(name, X, y, {"random_state": _SEED, **params})
 
 
-_SMALL = {"hidden_layer_sizes": _HIDDEN, "activation": "tanh"}
-_SURVEY = {**_SMALL, "max_iter": 16, "n_iter_no_change": 99}
+_SMALL: dict[str, Any] = {"hidden_layer_sizes": _HIDDEN, "activation": "tanh"}
+_SURVEY: dict[str, Any] = {**_SMALL, "max_iter": 16, "n_iter_no_change": 99}
 
 PENALTY = _probe(
     "a strong penalty",
@@ -73,29 +73,32 @@ PENALTY = _probe(
     **_SMALL,
     alpha=3.0,
     learning_rate_init=0.01,
-    max_iter=8,
+    max_iter=9,
     tol=UNREACHABLE_TOL,
-    n_iter_no_change=3,
+    n_iter_no_change=4,
 )
 # Faint features give their weights gradients of the size of any likely epsilon.
 EPSILON = replace(
-    _probe("faint features", _MANY_ROWS, **_SMALL, alpha=1e-8, epsilon=3e-5, max_iter=4),
+    _probe("faint features", _MANY_ROWS, **_SMALL, alpha=1e-8, epsilon=3e-5, max_iter=8),
     X=PENALTY.X * [1, 1, 1e-4, 1e-7, 1e-9],
 )
 SETTINGS = PENALTY.varied(
     "other optimiser settings", learning_rate_init=0.004, beta_1=0.7, beta_2=0.8, batch_size=120
 )
 HOLD_OUT = PENALTY.varied("early stopping", early_stopping=True, activation="relu", alpha=0.1)
-VALIDATION_CURVE = _probe(
-    "a validation curve",
+_SMOOTH = _probe(
+    "a smooth validation curve",
     _FEW_ROWS,
     **_SURVEY,
     early_stopping=True,
     validation_fraction=0.25,
-    learning_rate_init=0.04,
+    learning_rate_init=0.008,
 )
-LOSS_CURVE = _probe(
-    "a loss curve", _FEW_ROWS, **_SURVEY, alpha=2.0, batch_size=80, learning_rate_init=0.12
+# These run to max_iter, and the probes that follow them are made from the curves that they show.
+SURVEYS = (
+    _SMOOTH,
+    _SMOOTH.varied("a rough validation curve", learning_rate_init=0.12),
+    _probe("a loss curve", _FEW_ROWS, **_SURVEY, alpha=2.0, batch_size=80, learning_rate_init=0.12),
 )
 
 PROBES = (
@@ -103,8 +106,7 @@ PROBES = (
     EPSILON,
     SETTINGS,
     HOLD_OUT,
-    VALIDATION_CURVE,
-    LOSS_CURVE,
+    *SURVEYS,
     _probe("default parameters", _FEW_ROWS, outputs=1, max_iter=3),
     _probe(
         "shuffle=False",

@@ -55,7 +55,7 @@ def _starts_on_stream(run: Run) -> bool:
 
 def check_init(run: Run) -> Iterator[Finding]:
     # A port that builds the wrong activation may well take its bound from that one.
-    built = [f.name for f in hidden_activations(run.steps[0].passes[0]) if f]
+    built = [f.name for f in hidden_activations(run, run.steps[0].passes[0]) if f]
     activations = [run.probe["activation"], *built[:1]]
     gap = min(_gap_to_stream(run, activation) for activation in activations)
     if 1e-12 < gap < 1e-6 and not run.single_precision:

@@ -59,7 +59,7 @@ class Run:
         by_weights = itertools.groupby(passes, key=lambda each: each.parameters.tobytes())
         groups = [list(group) for _, group in by_weights]
         steps = []
-        for group, following in itertools.zip_longest(groups, groups[1:], fillvalue=[]):
+        for group, following in itertools.pairwise([*groups, []]):
             # A closure may be evaluated twice on one batch.
             trained = {each.rows.tobytes(): each for each in group if each.trained}
             if trained:

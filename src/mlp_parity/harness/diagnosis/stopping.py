@@ -16,14 +16,12 @@ from mlp_parity.harness.diagnosis.runs import Run
 
 # Mistakes that also change the training loss, which the port may be watching in good faith.
 _CHANGE_THE_LOSS = {
-    "architecture",
     "decoupled-decay",
     "drop-last",
     "loss-factor",
     "penalty-last-batch",
     "penalty-on-bias",
     "penalty-scale",
-    "validation-split",
 }
 _MOST_MISTAKES_NAMED = 3
 
@@ -71,10 +69,9 @@ def _check_stops(scored: dict[Run, Curves | None], causes: set[str]) -> Iterator
             doubts.append("the port's scores could not be worked out")
             continue
         curves = curves or {RIGHT: np.zeros(len(run.epochs))}
-        if run.probe["early_stopping"]:
-            confounded = set() if len(run.held_out) else {"validation-split"}
-        else:
-            confounded = causes & _CHANGE_THE_LOSS
+        confounded = set() if run.probe["early_stopping"] else causes & _CHANGE_THE_LOSS
+        if bool(len(run.held_out)) != run.probe["early_stopping"]:
+            confounded.add("validation-split")
         if _needs_no_score(run) or not confounded:
             judged[run] = curves
         elif not _follows(StoppingRule(), run, curves):
@@ -94,27 +91,31 @@ def _describe(run: Run, judged: dict[Run, Curves]) -> str:
     if len(run.epochs) > probe["max_iter"]:
         return f"your port trains past max_iter={probe['max_iter']}"
     mode = "with" if probe["early_stopping"] else "without"
-    if mistakes := _fewest_mistakes(judged):
-        return f"{mode} early_stopping, your port {' and '.join(mistakes)}"
     due = StoppingRule().stop(judged[run], probe["tol"], probe["n_iter_no_change"])
+    mistakes = _fewest_mistakes(judged)
     return (
-        f"{mode} early_stopping, at tol={probe['tol']:g} and n_iter_no_change="
-        f"{probe['n_iter_no_change']}, your port stops after epoch {len(run.epochs)}; on its own "
-        f"scores it should {f'stop after epoch {due}' if due else 'go on'}"
+        f"{mode} early_stopping, tol={probe['tol']:g} and n_iter_no_change="
+        f"{probe['n_iter_no_change']}, your port stops after epoch {len(run.epochs)} where it "
+        f"should {f'stop after epoch {due}' if due else 'go on'}"
+        + (f"; it {' and '.join(mistakes)}" if mistakes else "")
     )
 
 
 def _fewest_mistakes(judged: dict[Run, Curves]) -> list[str] | None:
-    """The shortest list of known mistakes that gives every stopping epoch seen."""
-    fewest = min(judged.values(), key=len)
+    """The known mistakes that every simplest account of the stopping epochs needs."""
+    shared = min(judged.values(), key=len)
     rules: dict[StoppingRule, list[str]] = {StoppingRule(): []}
     for _ in range(_MOST_MISTAKES_NAMED):
-        for rule, mistakes in list(rules.items()):
-            for neighbour, mistake in rule.neighbours(fewest):
-                if neighbour not in rules:
-                    rules[neighbour] = [*mistakes, mistake]
-                    if all(_follows(neighbour, run, curves) for run, curves in judged.items()):
-                        return rules[neighbour]
+        added = {
+            neighbour: [mistake, *mistakes]
+            for rule, mistakes in rules.items()
+            for neighbour, mistake in rule.neighbours(shared)
+            if neighbour not in rules
+        }
+        rules |= added
+        fitting = [rule for rule in added if all(_follows(rule, *run) for run in judged.items())]
+        if fitting:
+            return [m for m in added[fitting[0]] if all(m in added[rule] for rule in fitting)]
     return None
 
 
@@ -122,8 +123,11 @@ def _epochs_returned(run: Run) -> list[int]:
     """The epochs, counted from 1, that ended on the weights that the port returned."""
     assert run.returned is not None
     returned = run.returned.parameters
-    ends = [epoch[-1].afterwards[0].parameters for epoch in run.epochs]
-    return [number for number, end in enumerate(ends, start=1) if np.array_equal(end, returned)]
+    return [
+        number
+        for number, epoch in enumerate(run.epochs, start=1)
+        if any(np.array_equal(end.parameters, returned) for end in epoch[-1].afterwards[:1])
+    ]
 
 
 def _check_best_weights(scored: dict[Run, Curves | None], stops_wrongly: bool) -> Iterator[Finding]:
@@ -140,12 +144,12 @@ def _check_best_weights(scored: dict[Run, Curves | None], stops_wrongly: bool) -
             unanimous = all(np.argmax(curve) + 1 in best for curve in rivals)
             if not unanimous or "tol" in run.probe.params:
                 continue
-        told = told or last not in best
+        told = told or last not in best or len(returned) > 1
         if not set(returned) & set(best):
             kept = f"epoch {returned[0]}" if returned else "no epoch's end"
             yield Cause(
                 "best-weights",
-                f"epoch {best[0]} of {last} scored best, but the weights returned are those of {kept}",
+                f"epoch {best[0]} of {last} scored best, but the weights are those of {kept}",
             )
             return
     if not told:

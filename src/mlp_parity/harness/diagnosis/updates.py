@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+import numpy as np
+
 from mlp_parity.harness.diagnosis.adam import Estimate
 from mlp_parity.harness.diagnosis.gradients import backpropagates_by_hand, fit_update, loss_factor
 from mlp_parity.harness.diagnosis.probes import EPSILON, PENALTY, SETTINGS, Probe
@@ -31,8 +33,10 @@ class Updates:
         """Whether epsilon then comes out as the probe's or as the default."""
         if EPSILON not in self.fitted:
             return False
-        epsilon = self.fitted[EPSILON].fit.epsilon.times(rescaling)
-        return epsilon.near(EPSILON["epsilon"]) or epsilon.near(reference_defaults()["epsilon"])
+        fit = self.fitted[EPSILON].fit
+        power = 0.5 if fit.epsilon_under_root else 1
+        known = np.array([EPSILON["epsilon"], reference_defaults()["epsilon"]]) ** power
+        return bool(np.isclose(fit.epsilon.value * rescaling, known, rtol=0.1, atol=0).any())
 
     def _rescaling(self) -> float:
         """What the gradient is multiplied by after the point where it was seen.
@@ -44,9 +48,9 @@ class Updates:
             return 1.0
         if backpropagates_by_hand(run):
             outputs, rows = run.probe.y.shape[1], run.batch_size
-            likely = [a * b for a in (1, 2) for b in (1, 1 / outputs, rows)]
+            likely = [a * b for a in (1.0, 2.0) for b in (1, 1 / outputs, rows)]
         else:
-            likely = [1, *(1 / factor for factor in self.loss_factors(run, seen=True)[:1])]
+            likely = [1.0, *(1 / factor for factor in self.loss_factors(run, seen=True)[:1])]
         return next(filter(self.knows_epsilon, likely), 1.0)
 
     def loss_factors(self, run: Run, seen: bool = False) -> list[float]:

@@ -74,7 +74,7 @@ class Watcher(TorchFunctionMode):
         self.permutations: list[np.ndarray] = []
         self._row_of = {key: row for row, key in enumerate(_row_keys(probe.X))}
         self._open: Pass | None = None
-        self._awaiting_bias: torch.Tensor | None = None
+        self._awaiting_bias: tuple[Layer, torch.Tensor] | None = None
         self._training_passes = self._training_rows = 0
 
     def __torch_function__(
@@ -87,7 +87,7 @@ class Watcher(TorchFunctionMode):
             if operands:
                 self._product(*operands, result)
         elif name in _SUMS and self._awaiting_bias is not None:
-            self._sum(args)
+            self._sum(args, *self._awaiting_bias)
         elif name == "randperm":
             self.permutations.append(as_array(result))
         return result
@@ -108,8 +108,7 @@ class Watcher(TorchFunctionMode):
         assert current is not None
         layer = Layer(inputs, weights, None if bias is None else _values(bias).ravel())
         current.layers.append(layer)
-        self._awaiting_bias = result if bias is None else None
-        self._last_layer = layer
+        self._awaiting_bias = (layer, result) if bias is None else None
         if result.requires_grad:
             result.register_hook(lambda delta: self._backward(current, layer, delta))
         if weights.shape[1] == self.probe.y.shape[1]:
@@ -121,11 +120,11 @@ class Watcher(TorchFunctionMode):
             return False
         return inputs.shape == (len(self._open.rows), self._open.widths[-1])
 
-    def _sum(self, args: Any) -> None:
-        others = [arg for arg in args[:2] if arg is not self._awaiting_bias]
-        width = self._last_layer.weights.shape[1]
+    def _sum(self, args: Any, layer: Layer, product: torch.Tensor) -> None:
+        others = [arg for arg in args[:2] if arg is not product]
+        width = layer.weights.shape[1]
         if len(others) == 1 and torch.is_tensor(others[0]) and others[0].numel() == width:
-            self._last_layer.bias = _values(others[0]).ravel()
+            layer.bias = _values(others[0]).ravel()
             self._awaiting_bias = None
 
     def _backward(self, current: Pass, layer: Layer, delta: torch.Tensor) -> None:
