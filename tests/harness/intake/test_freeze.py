@@ -51,7 +51,7 @@ def test_the_golden_is_the_users_model_on_their_split(
     split, command, estimator, conversion, scaled
 ):
     split = convert(split, **conversion)
-    model = estimator(**SMALL, early_stopping=True, validation_fraction=0.2)
+    model = estimator(**SMALL, batch_size=16, early_stopping=estimator is MLPRegressor)
     model = make_pipeline(StandardScaler(with_mean=False), model) if scaled else model
     added = freeze(model.fit(*split[:2]), *split, **NAMES)
     predict = model.predict if estimator is MLPRegressor else model.predict_proba
@@ -87,14 +87,15 @@ def test_a_fit_that_amplifies_rounding_is_frozen_in_any_layout(fitted_as, passed
     X = np.random.default_rng(0).normal(size=(67, 33))
     y = np.sin(3 * X[:, 0])
     params = {"activation": "tanh", "solver": "lbfgs", "max_iter": 200, "tol": 0, "alpha": 0.1}
-    params = SMALL | params | {"hidden_layer_sizes": [7]}
+    # With one unit, BLAS multiplies by a vector, and sums in an order that depends on the layout.
+    params = SMALL | params | {"hidden_layer_sizes": [1, 7]}
     model = MLPRegressor(**params).fit(np.asarray(X, order=fitted_as), y)
     added = freeze(model, np.asarray(X, order=passed_as), y, X, y, **NAMES)
     row_major = MLPRegressor(**params).fit(X, y).coefs_[0]
     assert added.golden.horizon is not None
     np.testing.assert_array_equal(added.golden.trace["end/coefs_0"], row_major)
-    if np.abs(row_major - model.coefs_[0]).max() > 1e-8:
-        assert "memory layout" in repr(added)
+    layout_mattered = np.abs(row_major - model.coefs_[0]).max() > 1e-8
+    assert ("memory layout" in repr(added)) == layout_mattered
 
 
 def fitted(X, y, **params):

@@ -91,6 +91,11 @@ def _read_run(run_id: str) -> tuple[dict[str, str], dict[str, str]]:
         raise IntakeError(f"There is no MLflow store at {path}. Set MLFLOW_TRACKING_URI to yours.")
     try:
         data = mlflow.MlflowClient(uri).get_run(run_id).data
+    except ImportError as error:
+        raise IntakeError(
+            f"MLflow {mlflow.__version__} cannot open this store ({error}). Install the database's "
+            "driver, or upgrade MLflow: old releases need SQLAlchemy below 2.1."
+        ) from None
     except mlflow.MlflowException as error:
         raise IntakeError(
             f"Cannot read MLflow run {run_id!r}: {str(error).rstrip('.')}. "
