@@ -53,7 +53,7 @@ class Calls:
         return predict(X).reshape(X.shape[0], -1)
 
 
-def weight_argument(case: Case) -> dict[str, np.ndarray]:
+def weight_argument(case: Case) -> dict[str, Any]:
     return {name: array for name, array in case.data.items() if name == "sample_weight"}
 
 

@@ -111,7 +111,7 @@ class _JobModule(LitResidualRegressor):
         )
 
     def _step(self) -> int:
-        return self.trainer.optimizers[0].state[self.model.net[0].weight]["step"]
+        return self.trainer.optimizers[0].state[next(self.parameters())]["step"]
 
     def _moments(self) -> list[tuple[str, np.ndarray]]:
         return [("exp_avg", self.job.moments.first), ("exp_avg_sq", self.job.moments.second)]

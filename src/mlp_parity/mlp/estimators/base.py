@@ -206,8 +206,10 @@ class BaseMLP(Parameters, FittedMLP, ABC):
             rows, held_out = np.arange(len(job.table)), None
         plan = BatchPlan(rows, resolve_batch_size(self.batch_size, len(rows)), stream, self.shuffle)
         rule = StoppingRule(self.n_iter_no_change, self.tol, self.early_stopping)
-        listeners = [print_epoch] if self.verbose else []
-        return Run(job, plan, rule, history, max_epochs, held_out, validation, listeners)
+        run = Run(job, plan, rule, history, max_epochs, held_out, validation)
+        if self.verbose:
+            run.listeners.append(print_epoch)
+        return run
 
     def _fit_resumably(self, run: Run, path: str | os.PathLike[str]) -> None:
         params = {
@@ -246,7 +248,7 @@ class BaseMLP(Parameters, FittedMLP, ABC):
         self.t_ = getattr(self, "t_", 0)
         self.batch_size_ = len(job.table)
         for stale in ("_solver", "_moments"):
-            vars(self).pop(stale, None)
+            self.__dict__.pop(stale, None)
 
     def _keep_run(self, run: Run) -> None:
         history, early_stopping = run.history, run.rule.early_stopping

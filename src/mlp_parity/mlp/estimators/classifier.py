@@ -79,7 +79,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
             elif classes is None:
                 raise ValueError("classes must be passed on the first call to partial_fit.")
             else:
-                self.classes_ = unique_labels(classes)
+                self.classes_: np.ndarray = unique_labels(classes)
             self._partial_fit(X, y, sample_weight)
         return self
 

@@ -23,6 +23,7 @@ class EpochKeeping(lightning.LightningModule):
     """Keeps `n_iter_` and `loss_curve_`, and what the stopping rule needs of the current epoch."""
 
     objective: Objective
+    _validated: tuple[int, Validation] | None
 
     def __init__(self) -> None:
         super().__init__()
@@ -74,10 +75,12 @@ class EpochKeeping(lightning.LightningModule):
         if self._hands_back:
             destination[f"{prefix}loss_curve"] = torch.tensor(self.loss_curve_, dtype=torch.float64)
 
-    def _load_from_state_dict(self, state: Any, prefix: str, *rest: Any, **options: Any) -> None:
-        if (curve := state.pop(f"{prefix}loss_curve", None)) is not None:
+    def _load_from_state_dict(
+        self, state_dict: Any, prefix: str, *args: Any, **kwargs: Any
+    ) -> None:
+        if (curve := state_dict.pop(f"{prefix}loss_curve", None)) is not None:
             self.n_iter_, self.loss_curve_ = len(curve), curve.tolist()
-        super()._load_from_state_dict(state, prefix, *rest, **options)
+        super()._load_from_state_dict(state_dict, prefix, *args, **kwargs)
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
         parts = self.raw_outputs_and_targets(batch)
@@ -142,7 +145,7 @@ class EpochKeeping(lightning.LightningModule):
 
     def _start_tally(self) -> None:
         self.epoch_rows, self._epoch_loss_sum = 0, 0.0
-        self._validated: tuple[int, Validation] | None = None
+        self._validated = None
 
     def _score_validation_batches(self) -> Validation | None:
         batches, self._validation_batches = self._validation_batches, []

@@ -75,6 +75,13 @@ class LitResidualRegressor(EpochKeeping):
         random_state = _plain(random_state)
         self.save_hyperparameters(*_HYPERPARAMETERS)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        # Lightning sets this around every hook, and torch's checks then take a tenth of a step.
+        if name == "_current_fx_name":
+            self.__dict__[name] = value
+        else:
+            super().__setattr__(name, value)
+
     @property
     def weight_decay(self) -> float:
         """The penalty on a full batch, as `torch.optim` would state it."""

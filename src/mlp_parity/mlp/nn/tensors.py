@@ -30,7 +30,7 @@ def as_tensor(array: Any, device: torch.device | None = None) -> torch.Tensor:
         return torch.sparse_coo_tensor(
             indices, values, entries.shape, device=device, check_invariants=False
         )
-    return torch.from_numpy(np.require(array, requirements="CW")).to(device)
+    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
 
 
 def as_batch(table: Table, device: torch.device | None = None) -> Batch:
