@@ -54,6 +54,14 @@ def test_a_dense_layout_changes_no_bit_and_compiles_nothing_new(store):
     assert len(run_blocks.signatures) == compiled
 
 
+@pytest.mark.parametrize("units", [(40, 1), (40, 1, 2), (1, 1), (40, 9, 2)])
+@pytest.mark.parametrize("store", DENSE.values(), ids=DENSE)
+def test_rows_that_are_read_in_place_give_the_bits_of_gathered_ones(store, units):
+    in_place = CompiledEngine(make_job(units, store=store)).loss_and_gradient()
+    gathered = CompiledEngine(make_job(units)).loss_and_gradient(np.arange(300))
+    np.testing.assert_array_equal(np.r_[in_place], np.r_[gathered])
+
+
 def test_a_memory_mapped_table(tmp_path):
     def mapped(X):
         np.save(tmp_path / "X.npy", X)

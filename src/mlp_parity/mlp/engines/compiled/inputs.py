@@ -6,7 +6,6 @@ import numpy as np
 from scipy import sparse
 
 from mlp_parity.common.jit import subkernel
-from mlp_parity.common.vector_math import multiply_add
 from mlp_parity.mlp.engines.compiled.matrix import (
     Matrix,
     Pointer,
@@ -16,6 +15,7 @@ from mlp_parity.mlp.engines.compiled.matrix import (
     row,
     transposed,
 )
+from mlp_parity.mlp.engines.compiled.vectors import add_vector, lanes
 
 Storage = Literal["rows", "columns", "sparse"]
 
@@ -140,5 +140,9 @@ def _entries(features: Features, i: int) -> tuple[int, int]:
 
 @subkernel(forceinline=True)
 def _add_multiple(target: Pointer, factor: float, source: Pointer, count: int) -> None:
-    for j in range(count):
-        target[j] = multiply_add(factor, source[j], target[j])
+    side = lanes(target)
+    whole = count - count % side
+    for j in range(0, whole, side):
+        add_vector(advance(target, j), factor, advance(source, j), side)
+    if whole < count:
+        add_vector(advance(target, whole), factor, advance(source, whole), count - whole)

@@ -71,9 +71,13 @@ def _packed(panel: Matrix, spare: Pointer) -> Matrix:
     n_rows, n_columns = panel.n_rows, panel.n_columns
     packed = row_major(spare, n_rows, n_columns, (n_columns + side - 1) // side * side)
     if panel.column_step == 1:
+        whole = n_columns - n_columns % side
         for i in range(n_rows):
-            for j in range(0, n_columns, side):
-                copy_vector(advance(row(packed, i), j), advance(row(panel, i), j), n_columns - j)
+            target, source = row(packed, i), row(panel, i)
+            for j in range(0, whole, side):
+                copy_vector(advance(target, j), advance(source, j), side)
+            if whole < n_columns:
+                copy_vector(advance(target, whole), advance(source, whole), n_columns - whole)
     else:
         copy_transposed(packed, transposed(panel))
     return packed

@@ -9,7 +9,7 @@ from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 
 from mlp_parity.common.jit import emit_call, intrinsic
-from mlp_parity.common.vector_math import llvm_suffix
+from mlp_parity.common.vector_math import emit_multiply_add, llvm_suffix
 from mlp_parity.mlp.engines.compiled.matrix import Matrix
 
 
@@ -103,6 +103,23 @@ def copy_vector(typing: Any, target: Any, source: Any, count: Any) -> Any:
         vectors.store(vectors.load(args[1], vectors.first_lanes(args[2])), args[0])
 
     return types.none(target, source, types.intp), emit
+
+
+@intrinsic
+def add_vector(typing: Any, target: Any, factor: Any, source: Any, count: Any) -> Any:
+    """target += factor·source, for the first `count` entries of one vector."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
+        vectors = Vectors.of(context, builder, [target])
+        mask = vectors.first_lanes(args[3])
+        operands = (
+            vectors.broadcast(args[1]),
+            vectors.load(args[2], mask),
+            vectors.load(args[0], mask),
+        )
+        vectors.store(emit_multiply_add(builder, *operands), args[0], mask)
+
+    return types.none(target, target.dtype, source, types.intp), emit
 
 
 @intrinsic

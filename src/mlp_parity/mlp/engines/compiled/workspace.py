@@ -19,7 +19,8 @@ BLOCK_ROWS = 256
 _CACHE_LINE = 64
 _WEIGHTS_IN_A_TASK = 4096
 _ROWS_IN_A_TASK = 24  # A multiple of every tile's height.
-_MOST_SPARSE_TASKS = 16  # Each of them reads all of a block's entries.
+# Each task on a sparse first layer reads all of a block's entries, so there are few of them.
+_WEIGHTS_IN_A_SPARSE_TASK, _MOST_SPARSE_TASKS = 1 << 18, 8
 
 # Layer 0 is the input. `values` and `deltas` count from the start of the scratch memory, and
 # `matrix` and `bias`, which lead into the layer, from the start of the flat weights.
@@ -64,7 +65,8 @@ def cut_into_tasks(architecture: Architecture, storage: Storage) -> np.ndarray:
     for layer, (fan_in, width) in enumerate(pairwise(architecture.units), start=1):
         height = _round_up(max(_WEIGHTS_IN_A_TASK // width, 2 * _ROWS_IN_A_TASK), _ROWS_IN_A_TASK)
         if storage == "sparse" and layer == 1:
-            height = max(height, -(-fan_in // _MOST_SPARSE_TASKS))
+            n_tasks = min(max(fan_in * width // _WEIGHTS_IN_A_SPARSE_TASK, 2), _MOST_SPARSE_TASKS)
+            height = max(height, -(-fan_in // n_tasks))
         tasks += [(layer, top, min(top + height, fan_in)) for top in range(0, fan_in, height)]
     return np.array(tasks, _TASK)
 
