@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +11,7 @@ import numpy as np
 from sklearn.neural_network import MLPRegressor
 
 from mlp_parity.harness.ports import reference_defaults
+from mlp_parity.harness.reference import quiet_and_interruptible
 
 # No epoch gains this much, so the stopping epoch depends on the counting alone.
 UNREACHABLE_TOL = 1e3
@@ -46,13 +46,8 @@ class Probe:
 
     @functools.cached_property
     def reference(self) -> MLPRegressor:
-        with warnings.catch_warnings(action="ignore"):
-            # scikit-learn swallows Ctrl-C, and says so only in a warning.
-            warnings.filterwarnings("error", "Training interrupted")
-            try:
-                return MLPRegressor(**self.params).fit(self.X, self.y)
-            except UserWarning:
-                raise KeyboardInterrupt from None
+        with quiet_and_interruptible():
+            return MLPRegressor(**self.params).fit(self.X, self.y)
 
 
 def _probe(name: str, rows: int, outputs: int = _OUTPUTS, **params: Any) -> Probe:

@@ -91,8 +91,9 @@ def add_case(
         on_progress(0, _RECORDING_FITS + _SEEDS)
         recording = review.record(case)
     with _as_intake_error(f"With another seed, the reference cannot fit {case.id}: "):
-        on_progress(_RECORDING_FITS, _RECORDING_FITS + _SEEDS)
-        metric = metric_tolerance(case, _SEEDS)
+        metric = metric_tolerance(
+            case, _SEEDS, lambda done: on_progress(_RECORDING_FITS + done, _RECORDING_FITS + _SEEDS)
+        )
 
     with ExitStack() as undo:
         _make_folder(place.root, undo)

@@ -1,6 +1,5 @@
 """Does scikit-learn arrive at a user's model again?"""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from mlp_parity.harness.compare import relative_errors, scale_of
 from mlp_parity.harness.intake.draft import Draft
 from mlp_parity.harness.intake.limits import IntakeError
 from mlp_parity.harness.mlp.tracer import layers_of, named_layers
+from mlp_parity.harness.reference import quiet_and_interruptible
 from mlp_parity.harness.traces import Trace
 
 
@@ -34,16 +34,11 @@ def refuse_unless_reproduced(mlp: Any, draft: Draft, X: Any) -> None:
 
 def _fit(estimator: Any, X: Any, data: npz.Arrays) -> Any:
     weights = {name: array for name, array in data.items() if name == "sample_weight"}
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            estimator.fit(X, data["y_train"], **weights)
-        except (ValueError, TypeError) as error:
-            raise IntakeError(f"scikit-learn cannot fit this data again: {error}") from None
-    # scikit-learn swallows Ctrl-C, and a half-trained model would read as a mismatch.
-    if any("interrupted" in str(warning.message) for warning in caught):
-        raise KeyboardInterrupt
-    return estimator
+    try:
+        with quiet_and_interruptible():
+            return estimator.fit(X, data["y_train"], **weights)
+    except (ValueError, TypeError) as error:
+        raise IntakeError(f"scikit-learn cannot fit this data again: {error}") from None
 
 
 def _likely_cause(mlp: Any, again: Any) -> str:

@@ -1,7 +1,6 @@
 """Runs scikit-learn, and nothing of ours."""
 
 import inspect
-import warnings
 from dataclasses import replace
 from importlib.metadata import version
 from itertools import takewhile
@@ -9,18 +8,17 @@ from typing import Any
 
 import numpy as np
 from sklearn import neural_network
-from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 
 from mlp_parity.common.params import refuse_unknown
 from mlp_parity.harness.cases import Case
 from mlp_parity.harness.families import CannotRunError
 from mlp_parity.harness.mlp.calls import Calls, reference_params
 from mlp_parity.harness.mlp.tracer import Tracer, layers_of
+from mlp_parity.harness.reference import quiet_and_interruptible
 from mlp_parity.harness.traces import Recording, Trace, is_start
 
 _STABLE_TO = {"float64": 1e-11, "float32": 1e-5}
 _SAMPLED_WEIGHTS = 4096
-_INTERRUPTED = "Training interrupted by user"
 
 
 def record(case: Case) -> Recording:
@@ -78,18 +76,8 @@ def _moved_by_one_ulp(values: np.ndarray, rng: np.random.Generator) -> np.ndarra
 
 def _run(case: Case, tracer: Tracer, rounding: np.random.Generator | None = None) -> Trace:
     calls, estimator = Calls.of(case), _watched_reference(case, tracer, rounding)
-    with warnings.catch_warnings(), np.errstate(all="ignore"):
-        warnings.simplefilter("ignore", ConvergenceWarning)
-        warnings.simplefilter("ignore", DataConversionWarning)
-        warnings.filterwarnings("ignore", "Got `batch_size`")
-        # scikit-learn swallows Ctrl-C and returns a half-trained model, which must not be frozen.
-        warnings.filterwarnings("error", _INTERRUPTED)
-        try:
-            calls.train(estimator, case)
-        except UserWarning as warning:
-            if _INTERRUPTED in str(warning):
-                raise KeyboardInterrupt from None
-            raise
+    with quiet_and_interruptible():
+        calls.train(estimator, case)
     return tracer.trace(estimator, layers_of(estimator), calls.predictions(estimator, case))
 
 
