@@ -10,7 +10,7 @@ def require(module: str, extra: str) -> ModuleType:
         return import_module(module)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"This needs {module.partition('.')[0]}, which the {extra!r} extra installs: "
-            f'pip install "mlp-parity[{extra}]" (in a clone: pip install ".[{extra}]")',
+            f"This needs {module.partition('.')[0]}, from the extra mlp-parity[{extra}]. "
+            f'In a clone of mlp-parity, run: pip install ".[{extra}]"',
             name=error.name,
         ) from error

@@ -24,8 +24,8 @@ class MLPRegressor(RegressorMixin, BaseMLP):
     trainer_params : arguments for Lightning's `Trainer`, such as callbacks, logger or strategy
 
     >>> X = np.linspace(-1, 1, 50)[:, None]
-    >>> MLPRegressor(solver="lbfgs", random_state=0).fit(X, X[:, 0] ** 2).predict([[0.5]]).round(1)
-    array([0.2])
+    >>> MLPRegressor(solver="lbfgs", random_state=0).fit(X, X[:, 0] ** 2).predict([[0.7]]).round(1)
+    array([0.5])
     """
 
     _saved_as = "MLPRegressor"
