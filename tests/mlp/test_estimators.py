@@ -10,6 +10,7 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import sklearn
+import torch
 from sklearn import neural_network
 from sklearn.base import clone
 from sklearn.exceptions import DataConversionWarning, NotFittedError
@@ -162,6 +163,15 @@ def test_a_search_scores_as_scikit_learns_does_and_pickles(kind, y, tmp_path):
     for copy in (pickle.loads(pickle.dumps(ours)), joblib.load(tmp_path / "search", "r")):
         assert np.array_equal(copy.predict(X), ours.predict(X))
         copy.best_estimator_[-1].partial_fit(X, y)
+
+
+@pytest.mark.parametrize("engine", ["torch", "lightning"])
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+def test_the_callers_gradient_mode_neither_matters_nor_changes(engine, mode):
+    with mode():
+        model = MLPRegressor(**SMALL, engine=engine).fit(X, Y)
+        assert not torch.is_grad_enabled()
+    assert_same_weights(model, reference_for(model).fit(X, Y))
 
 
 def test_a_failed_fit_leaves_the_estimator_as_it_was():

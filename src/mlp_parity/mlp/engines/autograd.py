@@ -18,6 +18,8 @@ from mlp_parity.mlp.rules.scores import Validation
 
 
 class TorchEngine(Engine):
+    # Leaving inference mode also turns gradients on, whatever mode the caller is in.
+    @torch.inference_mode(False)
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self.device = resolve_device(job.extras.device)
@@ -30,6 +32,7 @@ class TorchEngine(Engine):
         self.network = ResidualMLP.viewing(job.architecture, self.weights, job.extras.dropout)
         self._matrices, self._biases = self.network.matrices_and_biases()
 
+    @torch.inference_mode(False)
     def loss_and_gradient(self, rows: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         self.weights.copy_(torch.from_numpy(self.job.weights))
         table = self.job.table if rows is None else self.job.table.take(rows)
@@ -37,6 +40,7 @@ class TorchEngine(Engine):
         loss, gradient = self._backward(batch, _total_weight(table))
         return loss.item(), gradient.cpu().numpy()
 
+    @torch.inference_mode(False)
     def run_batches(self, rows: np.ndarray, batch_size: int) -> float:
         total = self.weights.new_zeros((), dtype=torch.float64)
         for start in range(0, len(rows), batch_size):
@@ -61,7 +65,6 @@ class TorchEngine(Engine):
     def _all_rows(self) -> Batch:
         return as_batch(self.job.table, self.device)
 
-    @torch.enable_grad()
     def _backward(self, batch: Batch, total_weight: float) -> tuple[torch.Tensor, torch.Tensor]:
         X, y, *weight = batch
         self.network.seed_dropout(self.job.dropout_seed + self.job.moments.step)

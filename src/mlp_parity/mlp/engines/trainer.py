@@ -32,6 +32,7 @@ _RULED_BY_THE_ESTIMATOR = (
 )
 
 
+@torch.inference_mode(False)
 def train_with_lightning(run: Run) -> None:
     options = dict(run.job.extras.trainer_params or {})
     if clashes := [name for name in _RULED_BY_THE_ESTIMATOR if name in options]:

@@ -19,9 +19,9 @@ def from_sklearn(fitted: Any, **params: Any) -> MLPRegressor | MLPClassifier:
 
     The optimiser's state comes along, so `partial_fit` goes on exactly as scikit-learn's would.
     """
-    if not hasattr(fitted, "hidden_layer_sizes"):
+    if not hasattr(fitted, "hidden_layer_sizes") or hasattr(fitted, "engine"):
         raise TypeError(
-            f"from_sklearn takes an MLPRegressor or MLPClassifier, got {type(fitted).__name__}. "
+            f"from_sklearn takes scikit-learn's MLPRegressor or MLPClassifier, got {type(fitted)}. "
             "From a Pipeline, pass its last step; from a search, its best_estimator_."
         )
     check_is_fitted(fitted, "coefs_")

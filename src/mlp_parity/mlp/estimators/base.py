@@ -3,31 +3,28 @@
 import copy
 import os
 import warnings
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any, ClassVar, Self
+from typing import Any, Self
 
 import joblib
 import numpy as np
-from sklearn.utils import check_random_state, column_or_1d
-from sklearn.utils.validation import validate_data
+from sklearn.utils import check_random_state
 
 from mlp_parity.common.archive import storable
 from mlp_parity.common.progress import epoch_bar
-from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.mlp import lbfgs
 from mlp_parity.mlp.checkpoint import Checkpoint
 from mlp_parity.mlp.engines import build_engine, choose_engine
-from mlp_parity.mlp.estimators.fitted import FittedMLP, is_small_and_finite
+from mlp_parity.mlp.estimators.inputs import InputChecks
 from mlp_parity.mlp.estimators.parameters import Parameters
 from mlp_parity.mlp.estimators.reporting import print_epoch, warn_unless_converged
 from mlp_parity.mlp.job import Extras, Job, Table
 from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes, pack
 from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
-from mlp_parity.mlp.rules.stopping import DivergenceError, History, StoppingRule
+from mlp_parity.mlp.rules.stopping import History, StoppingRule
 from mlp_parity.mlp.run import Run
 from mlp_parity.mlp.training import train
 
@@ -35,22 +32,7 @@ from mlp_parity.mlp.training import train
 _HOW_IT_RUNS = ("engine", "device", "trainer_params", "verbose", "progress_bar")
 
 
-class BaseMLP(Parameters, FittedMLP, ABC):
-    _numeric_targets: ClassVar[bool]
-    _history: History
-    _solver: Solver
-    _moments: Moments
-
-    @abstractmethod
-    def _encode(
-        self, y: np.ndarray, weight: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return the targets as (rows, outputs), and the rows' final weights."""
-
-    @abstractmethod
-    def _learn_targets(self, y: np.ndarray, incremental: bool) -> str:
-        """Note or check what kind of target this is, and return its output activation."""
-
+class BaseMLP(Parameters, InputChecks):
     def fit(
         self,
         X: Any,
@@ -154,42 +136,6 @@ class BaseMLP(Parameters, FittedMLP, ABC):
             job.dropout_seed = int(copy.deepcopy(stream).randint(2**31 - 1))
         return job, stream
 
-    def _validate(self, X: Any, y: Any, dtype: np.dtype | None) -> tuple[Any, np.ndarray]:
-        """Check new data against the fitted features, unless no `dtype` has been settled yet."""
-        y_is_valid = dtype is not None and is_small_and_finite(y) and y.ndim in (1, 2)
-        if not (y_is_valid and self._is_small_and_valid(X) and len(X) == len(y)):
-            X, y = validate_data(
-                self,
-                X,
-                y,
-                reset=dtype is None,
-                accept_sparse="csr",
-                dtype=(np.float64, np.float32) if dtype is None else dtype,
-                multi_output=True,
-                y_numeric=self._numeric_targets,
-            )
-        if hasattr(y, "toarray"):
-            y = y.toarray()
-        return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
-
-    def _table(self, X: Any, y: np.ndarray, sample_weight: Any) -> Table:
-        targets, weight = self._encode(y, checked_sample_weight(sample_weight, len(y)))
-        if weight is not None:
-            weight = np.ascontiguousarray(weight, X.dtype)
-        return Table(X, np.ascontiguousarray(targets, X.dtype), weight)
-
-    def _validation_table(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Table:
-        try:
-            table = self._table(*self._validate(X, y, job.weights.dtype), sample_weight)
-            if table.y.shape[1] != job.table.y.shape[1] or len(table) < 2:
-                raise ValueError(
-                    f"they need 2 rows or more, and y's {job.table.y.shape[1]} output(s); "
-                    f"got shape {table.y.shape}."
-                )
-        except ValueError as error:
-            raise ValueError(f"In X_val and y_val: {error}") from error
-        return table
-
     def _plan_run(
         self,
         job: Job,
@@ -249,25 +195,3 @@ class BaseMLP(Parameters, FittedMLP, ABC):
         self.batch_size_ = len(job.table)
         for stale in ("_solver", "_moments"):
             self.__dict__.pop(stale, None)
-
-    def _keep_run(self, run: Run) -> None:
-        history, early_stopping = run.history, run.rule.early_stopping
-        self._keep_weights(run.job.architecture, run.final_weights(), run.epoch, history.losses[-1])
-        self._history, self._solver, self._moments = history, run.job.solver, run.job.moments
-        self.t_ = history.rows_seen
-        self.batch_size_ = run.plan.batch_size
-        self.loss_curve_ = history.losses
-        self.best_loss_ = None if early_stopping else history.best_loss
-        self.validation_scores_ = history.validation_scores if early_stopping else None
-        self.best_validation_score_ = history.best_score if early_stopping else None
-        self.validation_loss_curve_ = history.validation_losses or None
-
-    def _keep_weights(
-        self, architecture: Architecture, weights: np.ndarray, n_iter: int, loss: float
-    ) -> None:
-        if not np.isfinite(weights).all():
-            raise DivergenceError("in its last step")
-        self.coefs_, self.intercepts_ = architecture.unpack(weights)
-        self.n_layers_, self.n_outputs_ = len(architecture.units), architecture.units[-1]
-        self.hidden_activation_, self.out_activation_ = architecture.activation, architecture.output
-        self.n_iter_, self.loss_ = n_iter, loss

@@ -1,4 +1,4 @@
-"""What a fitted estimator can do: predict, export and save."""
+"""What an estimator keeps of a fit, and does with it: predict, export and save."""
 
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,8 @@ from mlp_parity.common.saving import SavingMixin
 from mlp_parity.mlp.rules.architecture import Architecture, pack
 from mlp_parity.mlp.rules.forward import activate, raw_outputs
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
-from mlp_parity.mlp.rules.stopping import History
+from mlp_parity.mlp.rules.stopping import DivergenceError, History
+from mlp_parity.mlp.run import Run
 
 if TYPE_CHECKING:
     from torch import nn
@@ -26,6 +27,7 @@ class FittedMLP(CurvesMixin, SavingMixin):
     out_activation_: str
     # The activation that was trained with: `set_params` must not change a fitted model.
     hidden_activation_: str
+    t_: int
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "coefs_")
@@ -66,6 +68,28 @@ class FittedMLP(CurvesMixin, SavingMixin):
             X = validate_data(self, X, accept_sparse="csr", reset=False)
         raw = raw_outputs(X, self.coefs_, self.intercepts_, self.hidden_activation_)
         return activate(self.out_activation_, raw)
+
+    def _keep_run(self, run: Run) -> None:
+        history, early_stopping = run.history, run.rule.early_stopping
+        self._keep_weights(run.job.architecture, run.final_weights(), run.epoch, history.losses[-1])
+        self._history, self._solver, self._moments = history, run.job.solver, run.job.moments
+        self.t_ = history.rows_seen
+        self.batch_size_ = run.plan.batch_size
+        self.loss_curve_ = history.losses
+        self.best_loss_ = None if early_stopping else history.best_loss
+        self.validation_scores_ = history.validation_scores if early_stopping else None
+        self.best_validation_score_ = history.best_score if early_stopping else None
+        self.validation_loss_curve_ = history.validation_losses or None
+
+    def _keep_weights(
+        self, architecture: Architecture, weights: np.ndarray, n_iter: int, loss: float
+    ) -> None:
+        if not np.isfinite(weights).all():
+            raise DivergenceError("in its last step")
+        self.coefs_, self.intercepts_ = architecture.unpack(weights)
+        self.n_layers_, self.n_outputs_ = len(architecture.units), architecture.units[-1]
+        self.hidden_activation_, self.out_activation_ = architecture.activation, architecture.output
+        self.n_iter_, self.loss_ = n_iter, loss
 
     def _export_state(self) -> dict[str, Any]:
         state = {name: value for name, value in vars(self).items() if _is_learnt(name)}

@@ -27,7 +27,7 @@ def split_rows(
     strata = None if binary_labels is None else binary_labels.astype(bool).astype(str)
     if n_held_out >= 2 or (n_held_out and strata is not None):
         training, validation = train_test_split(
-            np.arange(n_rows), test_size=fraction, random_state=stream, stratify=strata
+            np.arange(n_rows), test_size=n_held_out, random_state=stream, stratify=strata
         )
         if len(validation) >= 2:
             return training, validation
