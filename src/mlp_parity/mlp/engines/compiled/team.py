@@ -9,6 +9,7 @@ Numba's own thread pool would take longer to wake than a phase lasts, and by def
 safe in threads or after a fork.
 """
 
+import math
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -25,9 +26,9 @@ from mlp_parity.mlp.engines.compiled.matrix import Pointer, advance
 # A member that waits must be able to give its core away. Where it cannot, the leader works alone.
 _CAN_YIELD = hasattr(os, "sched_yield")
 _LARGEST_TEAM = 8 if _CAN_YIELD else 1
-# In rows × weights. With less of a block to itself, a thread loses more in handing over than it
-# gains.
-_WORK_FOR_A_THREAD = 600_000
+# In rows × weights. A block's time falls as work / n with n threads, and the cost of handing its
+# values from core to core grows as n, so the best n is the root of their ratio.
+_HANDOVER_COST = 150_000
 _SPINS_BEFORE_YIELDING = 2000
 
 # The board counts finished tasks, and from the next cache line on holds each task's last claim.
@@ -42,7 +43,7 @@ class Member(NamedTuple):
 
 
 def team_size_for(block_work: int) -> int:
-    useful = min(block_work // _WORK_FOR_A_THREAD, _LARGEST_TEAM)
+    useful = min(math.isqrt(block_work // _HANDOVER_COST), _LARGEST_TEAM)
     return min(useful, thread_share()) if useful > 1 else 1
 
 

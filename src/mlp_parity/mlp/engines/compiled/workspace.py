@@ -17,7 +17,7 @@ from mlp_parity.mlp.rules.architecture import Architecture
 BLOCK_ROWS = 256
 
 _CACHE_LINE = 64
-_WEIGHTS_IN_A_TASK = 4096
+_WEIGHTS_IN_A_TASK = 1024
 _ROWS_IN_A_TASK = 24  # A multiple of every tile's height.
 # Each task on a sparse first layer reads all of a block's entries, so there are few of them.
 _WEIGHTS_IN_A_SPARSE_TASK, _MOST_SPARSE_TASKS = 1 << 18, 8
@@ -63,7 +63,7 @@ def cut_into_tasks(architecture: Architecture, storage: Storage) -> np.ndarray:
     """The cuts do not depend on the number of threads, because the loss is summed task by task."""
     tasks = []
     for layer, (fan_in, width) in enumerate(pairwise(architecture.units), start=1):
-        height = _round_up(max(_WEIGHTS_IN_A_TASK // width, 2 * _ROWS_IN_A_TASK), _ROWS_IN_A_TASK)
+        height = _round_up(max(_WEIGHTS_IN_A_TASK // width, 1), _ROWS_IN_A_TASK)
         if storage == "sparse" and layer == 1:
             n_tasks = min(max(fan_in * width // _WEIGHTS_IN_A_SPARSE_TASK, 2), _MOST_SPARSE_TASKS)
             height = max(height, -(-fan_in // n_tasks))
