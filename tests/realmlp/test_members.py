@@ -87,7 +87,9 @@ def test_the_products_threads_change_no_bit(monkeypatch):
     X, y = mixed_table(700)
     model = regressor(epochs=2, batch_size=256, hidden_width=256)
     alone = model.fit(X, y).predict(X)
-    monkeypatch.setattr(members.Pacer, "record", lambda pacer, _: setattr(pacer, "threads", 3))
+    monkeypatch.setattr(
+        members.Pacer, "record", lambda pacer, *_, **__: setattr(pacer, "threads", 3)
+    )
     assert_array_equal(model.fit(X, y).predict(X), alone)
 
 
@@ -95,8 +97,8 @@ def test_the_products_threads_change_no_bit(monkeypatch):
     ("threaded_seconds", "most_seconds"), [(0.6, 0.61), (1.2, 1.05), (50, 1.05)]
 )
 def test_the_pacer_keeps_threads_only_where_they_help(threaded_seconds, most_seconds):
-    pacer, steps = Pacer(2), []
+    pacer, steps = Pacer(), []
     for _ in range(5000):
         steps.append(threaded_seconds if pacer.threads == 2 else 1.0)
-        pacer.record(steps[-1])
+        pacer.record(steps[-1], most_threads=2)
     assert np.mean(steps) < most_seconds

@@ -53,7 +53,7 @@ def test_every_form_of_a_table_gives_the_same_model(X, y, form, prepare):
 def test_polars_gives_the_same_model(X, y):
     polars = pytest.importorskip("polars")
     X = with_gaps(X).assign(day=pd.date_range("2020", periods=len(X)))
-    frame = polars.from_pandas(X.convert_dtypes()).cast(
+    frame = polars.DataFrame(FORMS["None for NaN"](X).to_dict("list")).cast(
         {
             "town": polars.Categorical,
             "colour": polars.Enum(["red", "green", "blue"]),

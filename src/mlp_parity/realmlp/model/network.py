@@ -50,12 +50,12 @@ class Network(nn.Module):
 
     def embed(self, scaled: Tensor, codes: Tensor, fuse: bool = False) -> Tensor:
         """[periodic embeddings | raw numbers | one-hot columns | category embeddings]."""
-        blocks = [scaled.T]
+        blocks = [scaled.t()]
         if (periodic := self.periodic) is not None:
-            blocks = [periodic(scaled, fuse), scaled.T[periodic.n_replaced :]]
+            blocks = [periodic(scaled, fuse), blocks[0][periodic.n_replaced :]]
         if self.categories is not None:
-            blocks.append(self.categories(codes).T)
-        return torch.cat(blocks).T
+            blocks.append(self.categories(codes).t())
+        return torch.cat(blocks).t()
 
     def forward(
         self, scaled: Tensor, codes: Tensor, keep: Tensor | None = None, p_drop: float = 0.0

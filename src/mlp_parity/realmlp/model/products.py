@@ -32,7 +32,7 @@ def product(left: Tensor, right_transposed: Tensor) -> Tensor:
     """left·right, outside autograd. `left` is copied unless it is contiguous."""
     if not _HAS_ONEDNN:
         return functional.linear(left, right_transposed)
-    left, threads = left.contiguous(), _allowance.threads
+    threads = _allowance.threads
     if threads > 1:
         _set_threads(threads)
     out = torch.ops.mkldnn._linear_pointwise.default(left, right_transposed, None, "none", [], "")

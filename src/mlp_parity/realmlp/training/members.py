@@ -16,37 +16,46 @@ from mlp_parity.realmlp.training.job import Job
 from mlp_parity.realmlp.training.pacer import Pacer
 from mlp_parity.realmlp.training.run import Run
 
+# A quarter of a step holds the GIL, so more members than this would only queue for it.
+_MOST_THREADED_MEMBERS = 4
+
 
 @dataclass
 class _Crew:
     """What the members share. joblib cannot stop a thread, so each watches `dismissed`."""
 
     start_run: Callable[[Job, int], Run]
-    size: int
-    threads: int
     progress_bar: bool
+    threads: int
+    n_workers: int
+    unfinished: set[int]
     dismissed: bool = False
+
+    def threads_for_each(self) -> int:
+        """The last members to train get the cores that the others have left."""
+        return self.threads // min(self.n_workers, len(self.unfinished))
 
 
 def train_members(
     job: Job, start_run: Callable[[Job, int], Run], n_jobs: int | None, progress_bar: bool
 ) -> list[tuple[Member, History]]:
-    threads = torch.get_num_threads()
+    members = range(job.n_members)
+    crew = _Crew(start_run, progress_bar, torch.get_num_threads(), 1, set(members))
     if job.n_members == 1:
-        return [_train_member(job, 0, _Crew(start_run, 1, threads, progress_bar))]
-    if n_jobs is None and effective_n_jobs(None) == 1 and job.device.type == "cpu":
-        # Three members on two cores finish sooner all at once than in two rounds.
-        n_jobs = 1 if job.callbacks else min(job.n_members, 2 * threads - 1)
-    crew = _Crew(start_run, min(effective_n_jobs(n_jobs), job.n_members), threads, progress_bar)
+        return [_train_member(job, 0, crew)]
+    if n_jobs is None and effective_n_jobs(None) == 1:
+        in_turn = job.callbacks or job.device.type != "cpu"
+        n_jobs = 1 if in_turn else min(job.n_members, crew.threads, _MOST_THREADED_MEMBERS)
+    crew.n_workers = effective_n_jobs(n_jobs)
     try:
-        tasks = (delayed(_train_member)(job, member, crew) for member in range(job.n_members))
+        tasks = (delayed(_train_member)(job, member, crew) for member in members)
         return Parallel(n_jobs, prefer="threads")(tasks)
     finally:
         crew.dismissed = True
 
 
 def _train_member(job: Job, member: int, crew: _Crew) -> tuple[Member, History]:
-    pacer = Pacer(max(1, min(torch.get_num_threads(), crew.threads // crew.size)))
+    pacer, own_threads = Pacer(), torch.get_num_threads()
     with (
         torch.inference_mode(False),
         threads_for_products_only() as allow_threads,
@@ -56,7 +65,7 @@ def _train_member(job: Job, member: int, crew: _Crew) -> tuple[Member, History]:
         def on_step(seconds: float) -> None:
             if crew.dismissed:
                 raise InterruptedError("The fit was interrupted, or another member failed.")
-            pacer.record(seconds)
+            pacer.record(seconds, most_threads=max(1, min(own_threads, crew.threads_for_each())))
             allow_threads(pacer.threads)
 
         run = crew.start_run(job, member)
@@ -67,6 +76,7 @@ def _train_member(job: Job, member: int, crew: _Crew) -> tuple[Member, History]:
             train_with_callbacks(run, own, on_step, on_epoch)
         else:
             train_plainly(run, on_step, on_epoch)
+        crew.unfinished.discard(member)
         return run.finish(), run.history
 
 

@@ -15,21 +15,21 @@ class Pacer:
     spin while they wait for each other, and a step takes fifty times as long.
     """
 
-    def __init__(self, most_threads: int) -> None:
+    def __init__(self) -> None:
         self.threads = 1
-        self._most_threads = most_threads
         self._serial_steps_left = _TIMED_STEPS
         self._serial_seconds: list[float] = []
         self._credit = 0.0
 
-    def record(self, seconds: float) -> None:
+    def record(self, seconds: float, most_threads: int) -> None:
         """Take the time of a step that ran on `threads`, and choose `threads` for the next."""
         if self.threads == 1:
             self._serial_seconds = [*self._serial_seconds[1 - _TIMED_STEPS :], seconds]
             self._serial_steps_left -= 1
             if self._serial_steps_left <= 0:
-                self.threads, self._credit = self._most_threads, _FIRST_CREDIT
+                self.threads, self._credit = most_threads, _FIRST_CREDIT
             return
+        self.threads = most_threads
         gained = 1 - seconds / median(self._serial_seconds)
         self._credit = min(self._credit + gained, _MOST_CREDIT)
         if self._credit < 0:
