@@ -94,7 +94,7 @@ def test_the_products_threads_change_no_bit(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("threaded_seconds", "most_seconds"), [(0.6, 0.61), (1.2, 1.05), (50, 1.05)]
+    ("threaded_seconds", "most_seconds"), [(0.6, 0.61), (1.2, 1.05), (50, 1.1)]
 )
 def test_the_pacer_keeps_threads_only_where_they_help(threaded_seconds, most_seconds):
     pacer, steps = Pacer(), []

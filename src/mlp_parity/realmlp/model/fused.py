@@ -30,8 +30,8 @@ class Block(Function):
     ) -> Tensor:
         act, gain, keep, boost = settings
         forward, ctx.backward_kernel = block_kernels(act)
-        mask = np.ones((1, len(bias)), np.bool_) if keep is None else keep.numpy()
-        unscaled = product(h, weight.t()).numpy()
+        mask = np.ones((1, bias.shape[0]), np.bool_) if keep is None else keep.numpy()
+        unscaled = product(h, weight.T).numpy()
         ctx.arguments = (unscaled, gain, bias.numpy(), blend.numpy(), mask, boost)
         ctx.save_for_backward(h, weight)
         return torch.from_numpy(forward(*ctx.arguments))
@@ -42,8 +42,8 @@ class Block(Function):
         gradients = ctx.backward_kernel(*ctx.arguments, d_out.contiguous().numpy())
         d_product, d_bias, d_blend = map(torch.from_numpy, gradients)
         # The embeddings are column-major, and want their gradient so too.
-        d_h = product(d_product, weight) if h.is_contiguous() else product(weight, d_product).t()
-        return d_h, product(h.t(), d_product.t()), d_bias, d_blend, None
+        d_h = product(d_product, weight) if h.is_contiguous() else product(weight, d_product).T
+        return d_h, product(h.T, d_product.T), d_bias, d_blend, None
 
 
 class Periodic(Function):

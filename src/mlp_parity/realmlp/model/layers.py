@@ -101,7 +101,7 @@ class Dense(nn.Module):
 
     def forward(self, h: Tensor) -> Tensor:
         # With few outputs, a column-major weight makes the products three times quicker.
-        return functional.linear(h, self.weight.t().contiguous() * self.gain, self.bias)
+        return functional.linear(h, self.weight.T.contiguous() * self.gain, self.bias)
 
 
 class HiddenBlock(Dense):

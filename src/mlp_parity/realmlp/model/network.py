@@ -1,6 +1,6 @@
 """The trainable network."""
 
-from itertools import pairwise
+from itertools import pairwise, repeat
 from typing import Any
 
 import torch
@@ -50,12 +50,13 @@ class Network(nn.Module):
 
     def embed(self, scaled: Tensor, codes: Tensor, fuse: bool = False) -> Tensor:
         """[periodic embeddings | raw numbers | one-hot columns | category embeddings]."""
-        blocks = [scaled.t()]
+        blocks = [scaled.T]
         if (periodic := self.periodic) is not None:
-            blocks = [periodic(scaled, fuse), blocks[0][periodic.n_replaced :]]
+            unreplaced = scaled.T[periodic.n_replaced :] if periodic.n_replaced else blocks[0]
+            blocks = [periodic(scaled, fuse), unreplaced]
         if self.categories is not None:
-            blocks.append(self.categories(codes).t())
-        return torch.cat(blocks).t()
+            blocks.append(self.categories(codes).T)
+        return torch.cat(blocks).T
 
     def forward(
         self, scaled: Tensor, codes: Tensor, keep: Tensor | None = None, p_drop: float = 0.0
@@ -66,6 +67,7 @@ class Network(nn.Module):
         h = self.embed(scaled, codes, fuse)
         if self.front_scale is not None:
             h = h * self.front_scale
-        for position, block in enumerate(self.blocks):
-            h = block(h, None if keep is None else keep[position], p_drop, fuse)
+        masks = repeat(None) if keep is None else keep.unbind()
+        for block, mask in zip(self.blocks, masks, strict=False):
+            h = block(h, mask, p_drop, fuse)
         return self.output(h)

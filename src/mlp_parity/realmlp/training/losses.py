@@ -41,7 +41,7 @@ class Objective:
         self, outputs: Tensor, target: Tensor, weight: Tensor | None, fit_weight: Tensor | None
     ) -> Tensor:
         if self.loss is functional.cross_entropy:
-            # The same value as below, in a third of the operations.
+            # The value below in fewer operations; `label_smoothing=` would add 6% to a step.
             n_rows, n_classes = outputs.shape
             shares = torch.full_like(outputs, -self.smoothing / (n_classes * n_rows))
             shares.scatter_(

@@ -4,22 +4,24 @@ from statistics import median
 
 _TIMED_STEPS = 5
 # How many serial steps' worth of time the threads may lose before they are benched.
-_FIRST_CREDIT, _MOST_CREDIT = 3, 30
-_STEPS_BENCHED_PER_STEP_LOST = 30
+_FIRST_CREDIT, _MOST_CREDIT = 3, 20
+_LONGEST_PENALTY = 64
 
 
 class Pacer:
     """Uses the threads for as long as they beat one thread.
 
     They lose on small networks, and when another process wants a core: OpenMP's threads then
-    spin while they wait for each other, and a step takes fifty times as long.
+    spin while they wait for each other, and a step takes fifty times as long. A passing hiccup
+    benches them briefly, and each further failure for four times as long.
     """
 
     def __init__(self) -> None:
         self.threads = 1
-        self._serial_steps_left = _TIMED_STEPS
+        self._serial_steps_left: float = _TIMED_STEPS
         self._serial_seconds: list[float] = []
         self._credit = 0.0
+        self._penalty = 1
 
     def record(self, seconds: float, most_threads: int) -> None:
         """Take the time of a step that ran on `threads`, and choose `threads` for the next."""
@@ -30,10 +32,10 @@ class Pacer:
                 self.threads, self._credit = most_threads, _FIRST_CREDIT
             return
         self.threads = most_threads
-        gained = 1 - seconds / median(self._serial_seconds)
-        self._credit = min(self._credit + gained, _MOST_CREDIT)
-        if self._credit < 0:
+        self._credit += 1 - seconds / median(self._serial_seconds)
+        if self._credit >= _MOST_CREDIT:
+            self._credit, self._penalty = _MOST_CREDIT, 1
+        elif self._credit < 0:
             self.threads = 1
-            self._serial_steps_left = int(
-                _STEPS_BENCHED_PER_STEP_LOST * (_FIRST_CREDIT - self._credit)
-            )
+            self._serial_steps_left = self._penalty * (_FIRST_CREDIT - self._credit)
+            self._penalty = min(4 * self._penalty, _LONGEST_PENALTY)

@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
+from itertools import islice, repeat
 from math import ceil, isfinite
 from typing import NamedTuple
 
@@ -68,13 +69,17 @@ class Run:
 
     def batches(self) -> Iterator[Batch]:
         order = self.stream.batch_order(len(self.training.target)).to(self.device)
-        for rows in order.split(self.batch_size)[: self.steps_per_epoch]:
-            yield self.training.apply(lambda part, rows=rows: part.index_select(0, rows))  # type: ignore[misc]
+        # One gather an epoch: each torch call lets go of the GIL, which slows members in threads.
+        pieces = [
+            repeat(None) if part is None else part.index_select(0, order).split(self.batch_size)
+            for part in self.training
+        ]
+        return islice(map(Batch, *pieces), self.steps_per_epoch)
 
     def loss(self, batch: Batch) -> Tensor:
         recipe = self.recipe
         p_drop = recipe.p_drop * SCHEDULES[recipe.p_drop_sched](self.optimizer.progress)
-        shape = (recipe.n_hidden_layers, len(batch.target), recipe.hidden_width)
+        shape = (recipe.n_hidden_layers, batch.target.shape[0], recipe.hidden_width)
         keep = self.stream.keep_mask(shape, p_drop, self.device) if p_drop else None
         outputs = self.network(batch.scaled, batch.codes, keep, p_drop)
         loss = self.objective(outputs, batch.target, batch.weight, batch.fit_weight)
