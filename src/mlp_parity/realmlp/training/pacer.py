@@ -1,7 +1,5 @@
 """Choosing how many threads each step's products get. The choice never changes a result."""
 
-from statistics import median
-
 _TIMED_STEPS = 5
 # How many serial steps' worth of time the threads may lose before they are benched.
 _FIRST_CREDIT, _MOST_CREDIT = 3, 20
@@ -32,7 +30,8 @@ class Pacer:
                 self.threads, self._credit = most_threads, _FIRST_CREDIT
             return
         self.threads = most_threads
-        self._credit += 1 - seconds / median(self._serial_seconds)
+        # The quickest serial step is the one that no other process interrupted.
+        self._credit += 1 - seconds / min(self._serial_seconds)
         if self._credit >= _MOST_CREDIT:
             self._credit, self._penalty = _MOST_CREDIT, 1
         elif self._credit < 0:

@@ -74,7 +74,7 @@ class Run:
             repeat(None) if part is None else part.index_select(0, order).split(self.batch_size)
             for part in self.training
         ]
-        return islice(map(Batch, *pieces), self.steps_per_epoch)
+        yield from islice(map(Batch, *pieces), self.steps_per_epoch)
 
     def loss(self, batch: Batch) -> Tensor:
         recipe = self.recipe
