@@ -101,8 +101,7 @@ def other(options: argparse.Namespace) -> None:
 def lightning(options: argparse.Namespace) -> None:
     from dispcraft.ml import train_residual_mlp as theirs
 
-    for name in ("pytorch_lightning", "lightning.pytorch", "lightning_fabric", "lightning.fabric"):
-        logging.getLogger(name).setLevel(logging.ERROR)
+    logging.disable(logging.INFO)  # Lightning's banners.
     ours = partial(mlp_parity.train_residual_mlp, engine="lightning")
     races = []
     for hidden in [(32, 32), (128, 64, 32)]:
