@@ -75,6 +75,11 @@ def _moved_by_one_ulp(values: np.ndarray, rng: np.random.Generator) -> np.ndarra
 
 
 def _run(case: Case, tracer: Tracer, rounding: np.random.Generator | None = None) -> Trace:
+    if case.is_classification and (labels := case.data["y_train"]).dtype.kind == "U":
+        # The model is the same, and older releases crash on text labels with early stopping.
+        case = replace(
+            case, data=case.data | {"y_train": np.unique(labels, return_inverse=True)[1]}
+        )
     calls, estimator = Calls.of(case), _watched_reference(case, tracer, rounding)
     with quiet_and_interruptible():
         calls.train(estimator, case)
