@@ -87,6 +87,8 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         model = copy.deepcopy(self._model)
         for member in model.members:
             member.network.fused = False
+        for tensor in model.parameters():
+            tensor.data = tensor.data.contiguous()
         return model
 
     def _predict(self, X: Any) -> np.ndarray:

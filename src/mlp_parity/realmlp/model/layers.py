@@ -100,8 +100,7 @@ class Dense(nn.Module):
         self.bias = parameter(n_outputs)
 
     def forward(self, h: Tensor) -> Tensor:
-        # With few outputs, a column-major weight makes the products three times quicker.
-        return functional.linear(h, self.weight.T.contiguous() * self.gain, self.bias)
+        return torch.add(self.bias, h @ self.weight, alpha=self.gain)
 
 
 class HiddenBlock(Dense):

@@ -123,11 +123,13 @@ class RecipeOptimizer(Optimizer):
             for tensor in group["params"]:
                 gradient, size = tensor.grad, tensor.numel()
                 # The kernel follows bare addresses, and a callback may have replaced a tensor.
-                if not (fused.applies(tensor) and tensor.is_contiguous()):
-                    raise ValueError("RealMLP's parameters must stay contiguous float32 tensors.")
+                if not (
+                    fused.applies(tensor) and (tensor.is_contiguous() or tensor.T.is_contiguous())
+                ):
+                    raise ValueError("RealMLP's parameters must stay dense float32 tensors.")
                 if gradient is not None:
-                    if not gradient.is_contiguous():
-                        tensor.grad = gradient = gradient.contiguous()
+                    if gradient.stride() != tensor.stride():
+                        tensor.grad = gradient = torch.empty_like(tensor).copy_(gradient)
                     entries.append((tensor.data_ptr(), gradient.data_ptr(), size, start, *settings))
                 start += size
         if start != self._moments.shape[1]:
