@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -104,14 +105,15 @@ def lightning(options: argparse.Namespace) -> None:
     logging.disable(logging.INFO)  # Lightning's banners.
     ours = partial(mlp_parity.train_residual_mlp, engine="lightning")
     races = []
-    for hidden in [(32, 32), (128, 64, 32)]:
-        X, y = Problem(5000, 3, hidden, outputs=2).data().values()
+    # dispcraft computes in float32 whatever it is given.
+    for dtype, hidden in product(("float64", "float32"), [(16,), (32, 32), (128, 64, 32)]):
+        X, y = Problem(5000, 3, hidden, outputs=2, dtype=dtype).data().values()
         params = {"hidden_layer_sizes": hidden, "activation": "relu", "alpha": 1e-4}
         params |= {"random_state": 0, "early_stopping": True}
         trainings = (
             partial(f, X, y, params, 2, max_epochs=20, patience=20) for f in (theirs, ours)
         )
-        races.append(race(f"5,000 × 3, {hidden}, 20 epochs", *trainings, options.rounds))
+        races.append(race(f"5,000 × 3, {hidden}, {dtype}, 20 epochs", *trainings, options.rounds))
     print_races('train_residual_mlp with engine="lightning"', races, peer="dispcraft")
 
 

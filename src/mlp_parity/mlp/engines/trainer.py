@@ -95,6 +95,17 @@ class _JobModule(LitResidualRegressor):
             step = self._step() * self.trainer.world_size + self.global_rank
             self.model.seed_dropout(self.job.dropout_seed + step)
 
+    def log(self, *args: Any, **kwargs: Any) -> None:
+        # Logging costs a tenth of a small fit, and only the user's logger or callbacks read it.
+        if self.job.extras.trainer_params:
+            super().log(*args, **kwargs)
+
+    def transfer_batch_to_device(self, batch: Any, device: Any, dataloader_idx: int) -> Any:
+        return [part.to(device) for part in batch]
+
+    def penalised_weights(self) -> list[torch.Tensor]:
+        return [layer.weight for layer in self.model.net if isinstance(layer, torch.nn.Linear)]
+
     def update_job(self) -> None:
         self.job.weights[:] = self.flat()
         self.job.moments.step = self._step()

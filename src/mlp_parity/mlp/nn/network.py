@@ -94,7 +94,7 @@ class ResidualMLP(nn.Module):
             self._dropout_generator = torch.Generator(device).manual_seed(seed)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        first: Any = self.net[0]
+        first: Any = next(iter(self.net))
         if x.shape[-1:] != (first.in_features,):
             raise ValueError(
                 f"The network takes {first.in_features} features, but the input has shape "

@@ -39,7 +39,8 @@ class Objective:
             custom = total(self._custom_row_losses(raw, y, weighted=weight is not None))
             return custom, custom.detach()
         if self.output == "identity":
-            half_squared = total(functional.mse_loss(raw, y, reduction="none")) * 0.5
+            squared = functional.mse_loss(raw, y, reduction="sum" if weight is None else "none")
+            half_squared = (squared if weight is None else total(squared)) * 0.5
             return half_squared, half_squared.detach() / y.shape[1]
         if self.output == "exp":
             deviance = total(raw.exp() - y * raw + (torch.xlogy(y, y) - y))

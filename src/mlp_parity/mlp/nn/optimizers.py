@@ -74,6 +74,14 @@ class SklearnOptimizer(torch.optim.Optimizer):
                     self._update(self.defaults | group, step, weights)
         return loss
 
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        if not set_to_none:
+            return super().zero_grad(set_to_none)
+        # torch's own goes through the compiler's and the profiler's wrappers, at every step.
+        for group in self.param_groups:
+            for parameter in group["params"]:
+                parameter.grad = None
+
     def _count_step(self, parameters: list[Tensor]) -> dict[int, list[Tensor]]:
         """Group the parameters that have a gradient by the number of the step they now take."""
         by_step = defaultdict(list)
