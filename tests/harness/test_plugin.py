@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from tests.support import ROOT, run_python
+from tests.test_docs import blocks
 
 USERS_TEST = """
 from tests.ports.reference_port import make_port
@@ -20,10 +21,11 @@ def run_pytest(project, source, *options):
     return result.returncode, result.stdout
 
 
-def test_a_users_port_passes_under_xdist(project):
-    status, output = run_pytest(project, USERS_TEST.format(""), "-n", "2")
+def test_the_manuals_example_passes_under_xdist(project):
+    (project.folder / "my_port.py").write_text("from tests.ports.reference_port import train")
+    status, output = run_pytest(project, *blocks(ROOT / "docs/goldens.md", "py"), "-n", "2")
     assert status == 0
-    assert "3 passed" in output
+    assert "6 passed" in output
 
 
 def test_a_wrong_port_and_an_orphan_fail(project):

@@ -186,7 +186,7 @@ def test_a_mishap_at_any_write_leaves_nothing_half_added(
 
 
 def test_a_case_added_during_the_fits_is_not_lost(init, monkeypatch):
-    def add_another_meanwhile(case, n_seeds):
+    def add_another_meanwhile(case, n_seeds, on_seed):
         monkeypatch.setattr(adding, "metric_tolerance", metric_tolerance)
         assert init("--case", "quick").status == 0
         return 0.1
