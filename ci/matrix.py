@@ -31,8 +31,10 @@ def run(environment: str, pytest_arguments: list[str]) -> dict[str, int]:
     with tempfile.TemporaryDirectory() as folder:
         journal = Path(folder, "tox.json")
         tox = [sys.executable, "-m", "tox", "run", "-e", environment, "--result-json", journal]
+        # A bare "--" would replace tox's default arguments by none.
+        passed_on = ["--", *pytest_arguments] if pytest_arguments else []
         try:
-            subprocess.run([*tox, "--", *pytest_arguments], cwd=ROOT, check=False)
+            subprocess.run([*tox, *passed_on], cwd=ROOT, check=False)
         finally:
             # Most torch wheels take 5 GB.
             shutil.rmtree(ROOT / ".tox" / environment, ignore_errors=True)
