@@ -65,6 +65,12 @@ def test_what_passes_and_what_fails(project, array, change, status, words):
     assert words in outcome[1]
 
 
+def test_reports_show_the_suites_description_as_text(project):
+    project.edit('data = "table"', 'data = "table"\ndescription = "<b>Synthetic</b> rows"')
+    assert project.run(f"{CHECK} --html report.html")[1].startswith("<b>Synthetic</b> rows\nmine")
+    assert "&lt;b&gt;Synthetic" in (project.folder / "report.html").read_text("utf-8")
+
+
 def test_a_missing_golden_fails_every_time(project):
     (project.suite / "results/a.json").unlink()
     for _ in range(2):

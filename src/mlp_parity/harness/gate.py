@@ -101,7 +101,7 @@ def check(
     ran = {verdict.suite for verdict in verdicts if verdict.status is not Status.SKIP}
     if selection:
         problems += [f"Nothing in {s.name} could be run." for s in suites if s.name not in ran]
-    return Outcome(root, verdicts, problems)
+    return Outcome(root, verdicts, problems, {s.name: s.description for s in suites})
 
 
 def unclaimed_files(store: Store, suites: list[Suite], everything: bool) -> list[str]:

@@ -26,6 +26,7 @@ class Suite:
     """`cases` are those selected; `case_names` and `data_names` cover the whole suite."""
 
     folder: Path
+    description: str
     cases: list[Case]
     case_names: frozenset[str]
     data_names: frozenset[str]
@@ -93,7 +94,8 @@ def load_suite(folder: Path, only: Sequence[str] = ()) -> Suite:
         data_names = {_data_name(document, name) for name in tables}
     except (ValueError, OSError) as error:
         raise HarnessError(f"{path}: {error}") from None
-    return Suite(folder, cases, frozenset(tables), frozenset(data_names))
+    description = str(document.get("description", ""))
+    return Suite(folder, description, cases, frozenset(tables), frozenset(data_names))
 
 
 def _case(folder: Path, suite: dict[str, Any], name: str, loaded: dict[str, npz.Arrays]) -> Case:

@@ -41,6 +41,7 @@ class Outcome:
     root: Path
     verdicts: Sequence[Verdict]
     problems: Sequence[str] = ()
+    descriptions: dict[str, str] = field(default_factory=dict)
 
     def count(self, status: Status) -> int:
         return sum(verdict.status is status for verdict in self.verdicts)

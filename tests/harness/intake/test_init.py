@@ -40,6 +40,7 @@ def test_init_writes_what_check_then_gates(init, command):
 
 
 def test_the_same_numbers_give_the_same_bytes(init, frame):
+    pytest.importorskip("pyarrow")
     frame.to_csv("excel.csv", index=False, sep=";", decimal=",", encoding="utf-8-sig")
     frame.to_parquet("table.parquet")
     for data in ("table.csv", "excel.csv", "table.parquet"):

@@ -15,6 +15,7 @@ def read(content, features=None, targets=("dy",), classify=False, **options):
     """The file is its own test set, so X_test and y_test are all of its rows, in order."""
     path = Path("t.parquet" if isinstance(content, pd.DataFrame) else "t.csv")
     if isinstance(content, pd.DataFrame):
+        pytest.importorskip("pyarrow")
         content.to_parquet(path)
     else:
         path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -165,6 +166,7 @@ def test_parquet_names_gaps_indexes_and_conversions(frame):
 
 
 def test_a_damaged_parquet_file_is_named():
+    pytest.importorskip("pyarrow")
     Path("t.parquet").write_text("a,dy\n1,2\n")
     with pytest.raises(IntakeError, match="cannot be read as Parquet"):
         read_table(Path("t.parquet"), ["dy"])

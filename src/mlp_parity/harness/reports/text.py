@@ -18,7 +18,10 @@ _STAGES = {
 
 def report(outcome: Outcome) -> str:
     suites = [list(group) for _, group in groupby(outcome.verdicts, lambda each: each.suite)]
-    sections = [_suite_table(verdicts) for verdicts in suites]
+    sections = [
+        f"{outcome.descriptions.get(verdicts[0].suite, '')}\n{_suite_table(verdicts)}".lstrip()
+        for verdicts in suites
+    ]
     sections += _skipped(outcome.verdicts)
     explained = set()
     for verdict in outcome.verdicts:
