@@ -43,13 +43,11 @@ def train_with_lightning(run: Run) -> None:
     if run.finished:
         return
     theirs = options.pop("callbacks", None) or []
-    validation = run.validation_table()
     with tempfile.TemporaryDirectory() as folder:
         driver = _RunDriver(run, Path(folder, "run"))
         fit_quietly(
             _JobModule(run.job, run.plan.batch_size),
-            BatchLoader(run.job.table, run.plan),
-            None if validation is None else BatchLoader.in_order(validation),
+            *_loaders(run),
             device=resolve_device(run.job.extras.device),
             max_epochs=run.max_epochs - run.epoch,
             callbacks=[driver, *(theirs if isinstance(theirs, list) else [theirs])],
@@ -57,6 +55,15 @@ def train_with_lightning(run: Run) -> None:
         )
         if driver.outcome.exists():
             run.restore(read_archive(driver.outcome, "checkpoint"))
+
+
+def _loaders(run: Run) -> tuple[BatchLoader, BatchLoader | None]:
+    table = run.job.table
+    if run.held_out_rows is not None:
+        held_out = BatchLoader.in_order(table, run.held_out_rows)
+        return BatchLoader(table, run.plan, held_out), held_out
+    own = run.own_validation
+    return BatchLoader(table, run.plan), None if own is None else BatchLoader.in_order(own)
 
 
 class _JobModule(LitResidualRegressor):

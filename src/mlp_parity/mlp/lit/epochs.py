@@ -54,6 +54,11 @@ class EpochKeeping(lightning.LightningModule):
             self._log_for_epoch("train_loss", self.epoch_loss)
 
     def on_train_start(self) -> None:
+        loader = self.trainer.train_dataloader
+        if world_size(self) > 1 and isinstance(loader, BatchLoader) and not self.trainer.ckpt_path:
+            # Without a seed each process has drawn its own split, and would train on the others'
+            # validation rows.
+            loader.go_to(self.trainer.strategy.broadcast(loader.place()), mid_epoch=False)
         if self.resume():
             self.on_train_epoch_end()
         self._epoch_end_was_skipped = False
