@@ -71,6 +71,10 @@ def test_reports_show_the_suites_description_as_text(project):
     assert "&lt;b&gt;Synthetic" in (project.folder / "report.html").read_text("utf-8")
 
 
+def test_auto_is_one_engine_for_each_case(project):
+    assert project.run("check --engine auto")[1].endswith("Parity holds: 3 passed.\n")
+
+
 def test_a_missing_golden_fails_every_time(project):
     (project.suite / "results/a.json").unlink()
     for _ in range(2):

@@ -15,7 +15,10 @@ def add_parser(commands: Any) -> None:
     add_selection(parser, builtin=True)
     subject = parser.add_mutually_exclusive_group()
     subject.add_argument(
-        "--engine", action="append", choices=ENGINES, help="may be repeated; default: every engine"
+        "--engine",
+        action="append",
+        choices=("auto", *ENGINES),
+        help="may be repeated; default: every engine",
     )
     subject.add_argument("--port", metavar="MODULE:FUNCTION", help="judge your own port")
     parser.add_argument(

@@ -36,7 +36,7 @@ class Runner(Protocol):
 class Family:
     package: str
     estimators: tuple[str, ...]
-    engines: tuple[str, ...]
+    engines: tuple[str, ...]  # fastest first
 
     @property
     def recorder(self) -> Recorder:

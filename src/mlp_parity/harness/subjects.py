@@ -16,9 +16,10 @@ class EngineSubject:
     shows_everything: ClassVar = True
 
     def run(self, case: Case, horizon: int) -> Trace:
-        if self.name not in case.family.engines:
+        engine = case.family.engines[0] if self.name == "auto" else self.name
+        if engine not in case.family.engines:
             raise CannotRunError(f"{case.estimator} has no engine {self.name!r}")
-        return case.family.runner.run(case, self.name, horizon)
+        return case.family.runner.run(case, engine, horizon)
 
     def after_failure(self, case: Case, where: str) -> str:
         return (
