@@ -43,4 +43,7 @@ if __name__ == "__main__":
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
     set_up()
+    if sys.argv[1] == "test":
+        # Idle OpenMP threads that spin would starve the other test processes.
+        os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     sys.exit(subprocess.call([PYTHON, *TASKS[sys.argv[1]], *sys.argv[2:]], cwd=ROOT))

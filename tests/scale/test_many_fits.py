@@ -80,4 +80,4 @@ def test_realmlps_members_run_on_dask(client):
     ):
         remote = model.fit(X, Y).predict(X)
     assert ran.data
-    assert np.array_equal(remote, serial)
+    np.testing.assert_array_equal(remote, serial)

@@ -78,7 +78,9 @@ def _cosine_of_turns(turns: f32) -> f32:
     return x * series
 
 
-@subkernel(reorder=True)
+# Left as a call, it is regrouped once by itself and again in its caller's cached copy, and then
+# the process that compiled it rounds differently from those that load it.
+@subkernel(reorder=True, forceinline=True)
 def _sums(
     d_out: Array, output: int, wave: Array, slope: Array, k: int, column: Array
 ) -> tuple[f32, f32, f32, f32]:
