@@ -8,10 +8,10 @@ from functools import partial
 
 import numpy as np
 from distributed import Client, LocalCluster
+from reporting import Race, hardware, print_races
 from sklearn.model_selection import GridSearchCV
 from twin import seconds
 from twin_problems import Problem
-from twin_report import Race, hardware, print_races
 
 from mlp_parity import on_dask
 

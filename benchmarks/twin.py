@@ -20,9 +20,9 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from reporting import Race, draw_chart, duration, hardware, print_races, print_table
 from threadpoolctl import threadpool_limits
 from twin_problems import CORNERS, LBFGS_AND_SPARSE, SMALL_NETWORKS, Problem, drawn
-from twin_report import Race, draw_chart, duration, hardware, print_races, print_table
 
 import mlp_parity
 

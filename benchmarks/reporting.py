@@ -1,4 +1,4 @@
-"""The tables and the chart of `twin.py`."""
+"""The benchmarks' tables, and the twin's chart."""
 
 import os
 import platform
