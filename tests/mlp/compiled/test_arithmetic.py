@@ -4,10 +4,10 @@ from scipy import sparse
 from sklearn import neural_network
 
 import mlp_parity
-from mlp_parity.mlp.engines.base import Engine
 from mlp_parity.mlp.engines.compiled import CompiledEngine
 from mlp_parity.mlp.engines.compiled import engine as engine_module
 from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS, pack
+from mlp_parity.mlp.rules.forward import raw_outputs
 from tests.mlp.compiled.jobs import (
     assert_close,
     make_job,
@@ -28,9 +28,9 @@ def check_against_the_formulas(job):
             assert gradient.dtype == dtype
             assert_close(loss, expected[0], dtype)
             assert_close(gradient, expected[1], dtype)
-        assert_close(
-            engine.raw_outputs(job.table.X), Engine.raw_outputs(engine, job.table.X), dtype
-        )
+        shape = job.architecture
+        in_numpy = raw_outputs(job.table.X, *shape.unpack(job.weights), shape.activation)
+        assert_close(engine.raw_outputs(job.table.X), in_numpy, dtype)
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

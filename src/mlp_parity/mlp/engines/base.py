@@ -2,13 +2,12 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 
 from mlp_parity.mlp.job import Job, Table
-from mlp_parity.mlp.rules.forward import raw_outputs
-from mlp_parity.mlp.rules.scores import Scorer, Validation
+from mlp_parity.mlp.rules.scores import Validation
 
 
 class Engine(ABC):
@@ -44,16 +43,9 @@ class Engine(ABC):
         to zero is skipped: it adds no loss and does not count as a step.
         """
 
-    def raw_outputs(self, X: Any) -> np.ndarray:
-        """Return the last layer's values for `X`, before the output activation."""
-        architecture = self.job.architecture
-        with np.errstate(all="ignore"):
-            return raw_outputs(X, *architecture.unpack(self.job.weights), architecture.activation)
-
+    @abstractmethod
     def validator(self, table: Table) -> Callable[[], Validation]:
         """Return a function that scores the current weights on `table`."""
-        scorer = Scorer(self.job.architecture.output, table.y, table.weight)
-        return lambda: scorer(self.raw_outputs(table.X))
 
     def sync(self) -> None:  # noqa: B027 (only an engine on another device has work to do)
         """Bring `job.weights` and `job.moments` up to date."""

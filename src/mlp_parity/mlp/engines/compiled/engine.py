@@ -1,5 +1,6 @@
 """The Python side of the compiled engine."""
 
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
@@ -21,9 +22,10 @@ from mlp_parity.mlp.engines.compiled.workspace import (
     cut_into_tasks,
     lay_out,
 )
-from mlp_parity.mlp.job import Job
+from mlp_parity.mlp.job import Job, Table
 from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
+from mlp_parity.mlp.rules.scores import Scorer, Validation
 
 # Work is counted in rows × weights. These are the costs, on that scale, of updating a weight, of
 # a sparse entry against a dense one, and of starting a block.
@@ -79,7 +81,12 @@ class CompiledEngine(Engine):
         self._run(request, self.job.moments)
         return float(request.losses.sum())
 
+    def validator(self, table: Table) -> Callable[[], Validation]:
+        scorer = Scorer(self.job.architecture.output, table.y, table.weight)
+        return lambda: scorer(self.raw_outputs(table.X))
+
     def raw_outputs(self, X: Any) -> np.ndarray:
+        """Return the last layer's values for `X`, before the output activation."""
         n_rows, units = X.shape[0], self.job.architecture.units
         _check_shape("X", X, (n_rows, units[0]))
         features, _alive = describe(X, self._sums.dtype)
