@@ -4,8 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from mlp_parity.cli.options import add_selection, golden_folder, progress
-from mlp_parity.common.files import write_atomically
+from mlp_parity.cli.options import add_selection, golden_folder, progress, write_report
 from mlp_parity.harness.errors import HarnessError
 from mlp_parity.harness.families import ENGINES
 
@@ -43,10 +42,8 @@ def run(args: argparse.Namespace) -> int:
 
     if args.jobs == 0:
         raise HarnessError("--jobs must be a number of processes, or -1 for one a core.")
-    for path in filter(None, (args.json, args.html)):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        # A run that is killed must not leave an earlier run's pass in its place.
-        write_atomically(path, b"")
+    for path in (args.json, args.html):
+        write_report(path, "")
 
     subjects: list[Subject] = [EngineSubject(name) for name in dict.fromkeys(args.engine or ())]
     if args.port:
@@ -63,9 +60,9 @@ def run(args: argparse.Namespace) -> int:
         )
     print(text.report(outcome))
     if args.json:
-        write_atomically(args.json, machine.report(outcome).encode())
+        write_report(args.json, machine.report(outcome))
     if args.html:
         from mlp_parity.harness.reports import html
 
-        write_atomically(args.html, html.report(outcome).encode())
+        write_report(args.html, html.report(outcome))
     return outcome.exit_status

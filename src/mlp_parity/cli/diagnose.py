@@ -6,6 +6,7 @@ import argparse
 import sys
 from pathlib import Path
 
+from mlp_parity.cli.options import write_report
 from mlp_parity.harness.errors import HarnessError
 
 
@@ -33,22 +34,16 @@ def run(args: argparse.Namespace) -> int:
     from mlp_parity.harness.diagnosis import diagnose, report
     from mlp_parity.harness.ports import load_port
 
+    write_report(args.json, "")
     try:
         port = load_port(args.port)
         with tqdm(desc=port.name, unit=" probes", leave=False, disable=None) as bar:
             diagnosis = diagnose(port, bar.update)
     except HarnessError as error:
-        # An earlier run's verdict must not be left standing.
-        _write(args.json, report.failure_as_json(args.port, error))
+        write_report(args.json, report.failure_as_json(args.port, error))
         raise
     for traceback in diagnosis.errors:
         print(traceback, end="\n\n", file=sys.stderr)
     print(report.as_text(diagnosis))
-    _write(args.json, report.as_json(diagnosis))
+    write_report(args.json, report.as_json(diagnosis))
     return diagnosis.exit_status
-
-
-def _write(path: Path | None, text: str) -> None:
-    if path is not None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")

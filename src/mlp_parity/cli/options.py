@@ -26,6 +26,13 @@ def golden_folder(args: argparse.Namespace) -> Path:
     return builtin_folder() if args.builtin else args.golden
 
 
+def write_report(path: Path | None, text: str) -> None:
+    """Call it with "" before a run too, so that a killed run leaves no earlier pass standing."""
+    if path is not None:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(text, encoding="utf-8")
+
+
 @contextmanager
 def progress() -> Iterator[Callable[[int, int], None]]:
     """Yield a function of (done, total) that draws a bar on a terminal, and nothing in a pipe."""

@@ -8,6 +8,7 @@ import pytest
 
 from mlp_parity.cli import main
 from mlp_parity.harness.diagnosis import RULES
+from tests.support import run_python
 
 DOCS = Path(__file__).parents[3] / "docs" / "diagnosis.md"
 
@@ -80,3 +81,11 @@ def test_dispcraft_departs_as_the_docs_show(tmp_path):
 def test_the_docs_list_every_cause():
     text = DOCS.read_text(encoding="utf-8")
     assert [rule for rule in RULES if f"| `{rule}` |" not in text] == []
+
+
+def test_a_killed_diagnosis_leaves_no_earlier_pass_standing(tmp_path):
+    (tmp_path / "out.json").write_text('{"passed": true}')
+    (tmp_path / "dies.py").write_text("import os\ndef train(X, y, params): os._exit(9)")
+    command = ("-m", "mlp_parity.cli", "diagnose", "dies:train", "--json", "out.json")
+    assert run_python(*command, cwd=tmp_path).returncode == 9
+    assert (tmp_path / "out.json").read_text() == ""
