@@ -7,6 +7,7 @@ import numpy as np
 import torch
 
 from mlp_parity.common.devices import resolve_device
+from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.engines.base import Engine
 from mlp_parity.mlp.job import Job, Table
 from mlp_parity.mlp.nn.inference import forward_in_blocks
@@ -34,21 +35,25 @@ class TorchEngine(Engine):
 
     @torch.inference_mode(False)
     def loss_and_gradient(self, rows: np.ndarray | None = None) -> tuple[float, np.ndarray]:
-        self.weights.copy_(torch.from_numpy(self.job.weights))
         table = self.job.table if rows is None else self.job.table.take(rows)
-        batch = self._all_rows if rows is None else as_batch(table, self.device)
-        loss, gradient = self._backward(batch, _total_weight(table))
+        with torch_threads(len(table) * len(self.weights)):
+            self.weights.copy_(torch.from_numpy(self.job.weights))
+            batch = self._all_rows if rows is None else as_batch(table, self.device)
+            loss, gradient = self._backward(batch, _total_weight(table))
         return loss.item(), gradient.cpu().numpy()
 
     @torch.inference_mode(False)
     def run_batches(self, rows: np.ndarray, batch_size: int) -> float:
-        total = self.weights.new_zeros((), dtype=torch.float64)
-        for start in range(0, len(rows), batch_size):
-            table = self.job.table.take(rows[start : start + batch_size])
-            if (total_weight := _total_weight(table)) != 0:
-                loss, gradient = self._backward(as_batch(table, self.device), total_weight)
-                self._step(gradient)
-                total.add_(loss, alpha=len(table))
+        # Added up where the loss is, so that a GPU need not wait; mps has no float64.
+        dtype = torch.float32 if self.device.type == "mps" else torch.float64
+        total = self.weights.new_zeros((), dtype=dtype)
+        with torch_threads(batch_size * len(self.weights)):
+            for start in range(0, len(rows), batch_size):
+                table = self.job.table.take(rows[start : start + batch_size])
+                if (total_weight := _total_weight(table)) != 0:
+                    loss, gradient = self._backward(as_batch(table, self.device), total_weight)
+                    self._step(gradient)
+                    total.add_(loss, alpha=len(table))
         return total.item()
 
     def validator(self, table: Table) -> Callable[[], Validation]:

@@ -11,6 +11,7 @@ import torch
 
 from mlp_parity.common.archive import read_archive, write_archive
 from mlp_parity.common.devices import resolve_device
+from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.common.trainer import fit_quietly
 from mlp_parity.mlp.job import Job
 from mlp_parity.mlp.lit.module import LitResidualRegressor
@@ -43,7 +44,8 @@ def train_with_lightning(run: Run) -> None:
     if run.finished:
         return
     theirs = options.pop("callbacks", None) or []
-    with tempfile.TemporaryDirectory() as folder:
+    work = run.plan.batch_size * len(run.job.weights)
+    with tempfile.TemporaryDirectory() as folder, torch_threads(work):
         driver = _RunDriver(run, Path(folder, "run"))
         fit_quietly(
             _JobModule(run.job, run.plan.batch_size),
