@@ -10,7 +10,7 @@ from sklearn import datasets
 from sklearn.model_selection import train_test_split
 from sklearn.preprocessing import StandardScaler
 
-from mlp_parity.harness import npz
+from mlp_parity.harness.goldens import npz
 
 GOLDEN = Path(__file__).parent
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from sklearn import datasets
 
-from mlp_parity.harness import npz
+from mlp_parity.harness.goldens import npz
 
 DATA = Path(__file__).parent / "data"
 

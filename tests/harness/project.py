@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from mlp_parity.cli import main
-from mlp_parity.harness import npz
+from mlp_parity.harness.goldens import npz
 from tests.support import regression
 
 SUITE = """\
@@ -65,8 +65,8 @@ class Project:
 
     def move_golden(self, name, array, change):
         """Store a valid golden with one array changed, as another reference might have made it."""
-        from mlp_parity.harness.store import Store
-        from mlp_parity.harness.suites import load_suite
+        from mlp_parity.harness.goldens.store import Store
+        from mlp_parity.harness.goldens.suites import load_suite
 
         store, (case,) = Store(self.suite.parent), load_suite(self.suite, [name]).cases
         recording = store.read(case)

@@ -204,7 +204,7 @@ def test_a_killed_run_neither_passes_nor_records(project, number, command):
     before = project.results()
     script = (
         "import sys, time; from mlp_parity.cli import main\n"
-        "from mlp_parity.harness.mlp import tracer\n"
+        "from mlp_parity.harness.families.mlp import tracer\n"
         "def pause(*_): print('training', flush=True); time.sleep(2)\n"
         "tracer.Tracer.on_epoch = pause; sys.exit(main(sys.argv[1:]))"
     )

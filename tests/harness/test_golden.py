@@ -6,9 +6,9 @@ import sys
 import numpy as np
 import pytest
 
-from mlp_parity.harness import npz
-from mlp_parity.harness.spread import metric_tolerance
-from mlp_parity.harness.suites import select_suites
+from mlp_parity.harness.goldens import npz
+from mlp_parity.harness.goldens.suites import select_suites
+from mlp_parity.harness.judging.spread import metric_tolerance
 from tests.support import ROOT, run_python
 
 CHECK = "check --engine compiled"

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 
 from mlp_parity.cli import main
-from mlp_parity.harness.compare import Comparison, Difference, OutputError
+from mlp_parity.harness.goldens.suites import builtin_folder
+from mlp_parity.harness.judging.compare import Comparison, Difference, OutputError
+from mlp_parity.harness.judging.verdicts import Outcome, Status, Verdict
 from mlp_parity.harness.reports import charts, html
-from mlp_parity.harness.suites import builtin_folder
-from mlp_parity.harness.verdicts import Outcome, Status, Verdict
 
 GOLDEN = 1 / np.arange(1.0, 2001)
 

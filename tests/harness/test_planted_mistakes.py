@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from mlp_parity.harness.gate import check
+from mlp_parity.harness.judging.gate import check
+from mlp_parity.harness.judging.subjects import EngineSubject, PortSubject
+from mlp_parity.harness.judging.verdicts import Status
 from mlp_parity.harness.ports import Port
-from mlp_parity.harness.subjects import EngineSubject, PortSubject
-from mlp_parity.harness.verdicts import Status
 from mlp_parity.mlp.engines import autograd
 from mlp_parity.mlp.rules.batches import BatchPlan
 from mlp_parity.mlp.rules.stopping import StoppingRule

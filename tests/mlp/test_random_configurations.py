@@ -4,10 +4,10 @@ import numpy as np
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
-from mlp_parity.harness.cases import Case, Tolerances
-from mlp_parity.harness.compare import compare
-from mlp_parity.harness.families import CannotRunError
-from mlp_parity.harness.mlp import recorder, runner
+from mlp_parity.harness.errors import CannotRunError
+from mlp_parity.harness.families.mlp import recorder, runner
+from mlp_parity.harness.goldens.cases import Case, Tolerances
+from mlp_parity.harness.judging.compare import compare
 from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS
 from tests.support import ENGINES, regression
 

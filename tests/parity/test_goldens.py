@@ -2,10 +2,10 @@
 
 import pytest
 
-from mlp_parity.harness import npz
-from mlp_parity.harness.compare import exact_part, scale_of
+from mlp_parity.harness.goldens import npz
+from mlp_parity.harness.goldens.differences import exact_part, scale_of
+from mlp_parity.harness.judging.verdicts import Status
 from mlp_parity.harness.reports.text import explain
-from mlp_parity.harness.verdicts import Status
 
 
 @pytest.mark.parity(engines=True)

@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 import torch
 
-from mlp_parity.harness.gate import check
-from mlp_parity.harness.review import regenerate
-from mlp_parity.harness.store import Store
-from mlp_parity.harness.subjects import EngineSubject
-from mlp_parity.harness.suites import builtin_folder, load_suite
-from mlp_parity.harness.verdicts import Status
+from mlp_parity.harness.goldens.store import Store
+from mlp_parity.harness.goldens.suites import builtin_folder, load_suite
+from mlp_parity.harness.judging.gate import check
+from mlp_parity.harness.judging.review import regenerate
+from mlp_parity.harness.judging.subjects import EngineSubject
+from mlp_parity.harness.judging.verdicts import Status
 from mlp_parity.realmlp.model import features, layers
 from mlp_parity.realmlp.model.network import Network
 from mlp_parity.realmlp.schedules import SCHEDULES

@@ -34,11 +34,11 @@ def add_parser(commands: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from mlp_parity.harness.gate import check
-    from mlp_parity.harness.parallel import Workers
+    from mlp_parity.harness.judging.gate import check
+    from mlp_parity.harness.judging.parallel import Workers
+    from mlp_parity.harness.judging.subjects import EngineSubject, PortSubject, Subject
     from mlp_parity.harness.ports import load_port
     from mlp_parity.harness.reports import machine, text
-    from mlp_parity.harness.subjects import EngineSubject, PortSubject, Subject
 
     if args.jobs == 0:
         raise HarnessError("--jobs must be a number of processes, or -1 for one a core.")

@@ -4,12 +4,11 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from mlp_parity.cli.options import add_selection, golden_folder, progress
-from mlp_parity.harness.errors import HarnessError
-from mlp_parity.harness.families import CannotRunError
+from mlp_parity.harness.errors import CannotRunError, HarnessError
 
 if TYPE_CHECKING:
-    from mlp_parity.harness.cases import Case
-    from mlp_parity.harness.store import Store
+    from mlp_parity.harness.goldens.cases import Case
+    from mlp_parity.harness.goldens.store import Store
 
 
 def add_parser(commands: Any) -> None:
@@ -30,8 +29,8 @@ def add_parser(commands: Any) -> None:
 
 def regen(args: argparse.Namespace) -> int:
     """Record from the reference into a pending folder."""
-    from mlp_parity.harness import review
-    from mlp_parity.harness.gate import location_option
+    from mlp_parity.harness.judging import review
+    from mlp_parity.harness.judging.gate import location_option
 
     store, cases = _selected(args)
     with progress() as on_progress:
@@ -47,8 +46,8 @@ def regen(args: argparse.Namespace) -> int:
 
 def diff(args: argparse.Namespace) -> int:
     """Show how the pending recordings differ from the goldens."""
-    from mlp_parity.harness import review
-    from mlp_parity.harness.gate import location_option
+    from mlp_parity.harness.judging import review
+    from mlp_parity.harness.judging.gate import location_option
     from mlp_parity.harness.reports.proposals import report
 
     store, cases = _selected(args)
@@ -61,8 +60,8 @@ def diff(args: argparse.Namespace) -> int:
 
 def accept(args: argparse.Namespace) -> int:
     """Make the pending recordings the goldens."""
-    from mlp_parity.harness import review
-    from mlp_parity.harness.suites import select_suites
+    from mlp_parity.harness.goldens.suites import select_suites
+    from mlp_parity.harness.judging import review
 
     store, cases = _selected(args)
     proposals = review.proposals(store, cases)
@@ -82,9 +81,9 @@ def accept(args: argparse.Namespace) -> int:
 
 def verify(args: argparse.Namespace) -> int:
     """Check that the installed reference still produces the goldens."""
-    from mlp_parity.harness.gate import check
+    from mlp_parity.harness.judging.gate import check
+    from mlp_parity.harness.judging.subjects import ReferenceSubject
     from mlp_parity.harness.reports.text import report
-    from mlp_parity.harness.subjects import ReferenceSubject
 
     with progress() as show:
         outcome = check(golden_folder(args), args.suites, [ReferenceSubject()], on_progress=show)
@@ -94,7 +93,7 @@ def verify(args: argparse.Namespace) -> int:
 
 def spread(args: argparse.Namespace) -> int:
     """Print the metric tolerance that the reference's spread over seeds suggests."""
-    from mlp_parity.harness.spread import metric_tolerance
+    from mlp_parity.harness.judging.spread import metric_tolerance
 
     if args.seeds < 2:
         raise HarnessError("A spread needs at least 2 seeds.")
@@ -108,8 +107,8 @@ def spread(args: argparse.Namespace) -> int:
 
 
 def _selected(args: argparse.Namespace) -> tuple["Store", list["Case"]]:
-    from mlp_parity.harness.store import Store
-    from mlp_parity.harness.suites import select_suites
+    from mlp_parity.harness.goldens.store import Store
+    from mlp_parity.harness.goldens.suites import select_suites
 
     root = golden_folder(args)
     return Store(root), [case for suite in select_suites(root, args.suites) for case in suite.cases]

@@ -21,7 +21,7 @@ def add_selection(parser: argparse.ArgumentParser, builtin: bool) -> None:
 
 
 def golden_folder(args: argparse.Namespace) -> Path:
-    from mlp_parity.harness.suites import builtin_folder
+    from mlp_parity.harness.goldens.suites import builtin_folder
 
     return builtin_folder() if args.builtin else args.golden
 

@@ -7,16 +7,17 @@ from typing import Any
 
 import pytest
 
-from mlp_parity.harness.cases import Case
 from mlp_parity.harness.errors import HarnessError
-from mlp_parity.harness.gate import Trial, unclaimed_files
+from mlp_parity.harness.families import family_of
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.store import Store
+from mlp_parity.harness.goldens.suites import builtin_folder, select_suites
+from mlp_parity.harness.goldens.traces import Trace
+from mlp_parity.harness.judging.gate import Trial, unclaimed_files
+from mlp_parity.harness.judging.subjects import EngineSubject, PortSubject, Subject
+from mlp_parity.harness.judging.verdicts import Status, Verdict
 from mlp_parity.harness.ports import Port
 from mlp_parity.harness.reports.text import explain
-from mlp_parity.harness.store import Store
-from mlp_parity.harness.subjects import EngineSubject, PortSubject, Subject
-from mlp_parity.harness.suites import builtin_folder, select_suites
-from mlp_parity.harness.traces import Trace
-from mlp_parity.harness.verdicts import Status, Verdict
 
 PortArgument = Callable[..., Any] | str | None
 
@@ -78,7 +79,7 @@ def collect(
         return {"suites": _Problem(str(error))}
     items: dict[str, ParityCase | _Problem] = {}
     for case in (case for suite in suites for case in suite.cases):
-        for engine in case.family.engines if engines else case.family.engines[:1]:
+        for engine in family_of(case).engines if engines else family_of(case).engines[:1]:
             items[f"{case.id}/{engine}" if engines else case.id] = ParityCase(store, case, engine)
     if problems := unclaimed_files(store, suites, everything=not selection):
         items["orphans"] = _Problem("\n".join(problems))

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from sklearn.neural_network import MLPRegressor
 
-from mlp_parity.harness import store
+from mlp_parity.harness.goldens import store
+from mlp_parity.harness.goldens.suites import load_suite
 from mlp_parity.harness.intake import adding
-from mlp_parity.harness.spread import metric_tolerance
-from mlp_parity.harness.suites import load_suite
+from mlp_parity.harness.judging.spread import metric_tolerance
 from tests.harness.intake.conftest import SMALL, files_in
 
 SUITE = Path("golden/mine/suite.toml")

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mlp_parity.harness import npz
+from mlp_parity.harness.goldens import npz
 from mlp_parity.harness.intake import limits
 from mlp_parity.harness.intake.dataset import dataset
 from mlp_parity.harness.intake.files import read_table

@@ -5,7 +5,7 @@ from sklearn.decomposition import PCA
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 
-from mlp_parity.harness.suites import load_suite
+from mlp_parity.harness.goldens.suites import load_suite
 
 
 @pytest.fixture(scope="module", params=["file", "sqlite"])

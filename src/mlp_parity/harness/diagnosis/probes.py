@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.neural_network import MLPRegressor
 
+from mlp_parity.harness.families.reference import quiet_and_interruptible
 from mlp_parity.harness.ports import reference_defaults
-from mlp_parity.harness.reference import quiet_and_interruptible
 
 # No epoch gains this much, so the stopping epoch depends on the counting alone.
 UNREACHABLE_TOL = 1e3

@@ -11,17 +11,17 @@ from pathlib import Path
 from filelock import SoftFileLock, Timeout
 
 from mlp_parity.common.files import write_atomically
-from mlp_parity.harness import npz, review
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.errors import HarnessError
-from mlp_parity.harness.families import CannotRunError
+from mlp_parity.harness.errors import CannotRunError, HarnessError
+from mlp_parity.harness.goldens import npz
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.store import Store
+from mlp_parity.harness.goldens.suites import SUITE_FILE, checked_name, load_suite
+from mlp_parity.harness.goldens.traces import Recording
 from mlp_parity.harness.intake.draft import NEW_SUITE, Draft
 from mlp_parity.harness.intake.limits import IntakeError
 from mlp_parity.harness.intake.receipt import Receipt
-from mlp_parity.harness.spread import metric_tolerance
-from mlp_parity.harness.store import Store
-from mlp_parity.harness.suites import SUITE_FILE, checked_name, load_suite
-from mlp_parity.harness.traces import Recording
+from mlp_parity.harness.judging import review
+from mlp_parity.harness.judging.spread import metric_tolerance
 
 _RECORDING_FITS, _SEEDS = 2, 10
 _LOCK_SECONDS = 30

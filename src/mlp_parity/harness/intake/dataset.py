@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlp_parity.harness import npz
+from mlp_parity.harness.goldens import npz
 from mlp_parity.harness.intake import cells
 from mlp_parity.harness.intake.limits import MIN_ROWS, IntakeError
 from mlp_parity.harness.intake.table import Table, listed

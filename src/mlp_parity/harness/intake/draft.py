@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import tomli_w
 
-from mlp_parity.harness import npz
-from mlp_parity.harness.cases import Tolerances
+from mlp_parity.harness.families.mlp.calls import Calls
+from mlp_parity.harness.goldens import npz
+from mlp_parity.harness.goldens.cases import Tolerances
+from mlp_parity.harness.goldens.suites import FORMAT_VERSION
 from mlp_parity.harness.intake import params as parameters
 from mlp_parity.harness.intake.limits import IntakeError, refuse_too_many_values
-from mlp_parity.harness.mlp.calls import Calls
-from mlp_parity.harness.suites import FORMAT_VERSION
 
 _FLOAT32_EXACT = 1e-4
 NEW_SUITE = f"format_version = {FORMAT_VERSION}\n".encode()

@@ -6,11 +6,17 @@ from pathlib import Path
 
 import numpy as np
 
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.gate import location_option
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.traces import (
+    LOSS_CURVE,
+    N_ITER,
+    PREDICTIONS,
+    Recording,
+    held_out_error,
+)
 from mlp_parity.harness.intake.table import listed
+from mlp_parity.harness.judging.gate import location_option
 from mlp_parity.harness.reports.text import table, versions
-from mlp_parity.harness.traces import LOSS_CURVE, N_ITER, PREDICTIONS, Recording, held_out_error
 
 _TOO_LOOSE = 0.5
 

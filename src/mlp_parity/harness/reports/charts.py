@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mlp_parity.harness.compare import Comparison, relative_errors, scale_of
+from mlp_parity.harness.goldens.differences import relative_errors, scale_of
+from mlp_parity.harness.judging.compare import Comparison
 
 WIDTH, HEIGHT = 440, 160
 _BUCKETS = 55

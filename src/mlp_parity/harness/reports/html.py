@@ -11,10 +11,10 @@ from importlib.metadata import version
 import jinja2
 
 from mlp_parity import __version__
-from mlp_parity.harness.compare import Comparison
+from mlp_parity.harness.goldens.traces import stage_of
+from mlp_parity.harness.judging.compare import Comparison
+from mlp_parity.harness.judging.verdicts import Outcome, Status, Verdict
 from mlp_parity.harness.reports import charts, text
-from mlp_parity.harness.traces import stage_of
-from mlp_parity.harness.verdicts import Outcome, Status, Verdict
 
 _PACKAGES = ("torch", "lightning", "numba", "numpy", "scikit-learn")
 _PARTS = {

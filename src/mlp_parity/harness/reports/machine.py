@@ -5,8 +5,8 @@ import math
 from dataclasses import asdict
 from typing import Any
 
+from mlp_parity.harness.judging.verdicts import Outcome, Verdict
 from mlp_parity.harness.reports.text import summary, tier
-from mlp_parity.harness.verdicts import Outcome, Verdict
 
 FORMAT_VERSION = 1
 

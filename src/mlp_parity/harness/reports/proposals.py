@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from mlp_parity.harness.goldens.traces import N_ITER, Recording
+from mlp_parity.harness.judging.review import Proposal
 from mlp_parity.harness.reports.text import findings, versions
-from mlp_parity.harness.review import Proposal
-from mlp_parity.harness.traces import N_ITER, Recording
 
 
 def report(proposals: Sequence[Proposal]) -> str:

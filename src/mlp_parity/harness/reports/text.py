@@ -4,9 +4,10 @@ import math
 from collections.abc import Sequence
 from itertools import groupby
 
-from mlp_parity.harness.compare import Comparison, Difference
-from mlp_parity.harness.traces import stage_of
-from mlp_parity.harness.verdicts import Outcome, Status, Verdict
+from mlp_parity.harness.goldens.differences import Difference
+from mlp_parity.harness.goldens.traces import stage_of
+from mlp_parity.harness.judging.compare import Comparison
+from mlp_parity.harness.judging.verdicts import Outcome, Status, Verdict
 
 _CONCLUSIONS = ("Parity holds", "Parity does not hold", "Parity is not shown")
 _STAGES = {

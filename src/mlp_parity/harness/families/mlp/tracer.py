@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from mlp_parity.harness.traces import LOSS_CURVE, N_ITER, PREDICTIONS, Trace
+from mlp_parity.harness.goldens.traces import LOSS_CURVE, N_ITER, PREDICTIONS, Trace
 
 _STEPS = 2
 Layers = Sequence[tuple[np.ndarray, np.ndarray]]

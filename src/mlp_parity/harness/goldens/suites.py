@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from mlp_parity.common.params import refuse_unknown
-from mlp_parity.harness import npz
-from mlp_parity.harness.cases import Case, Tolerances
 from mlp_parity.harness.errors import HarnessError
-from mlp_parity.harness.families import FAMILY_OF
+from mlp_parity.harness.goldens import MLP_ESTIMATORS, REALMLP_ESTIMATORS, npz
+from mlp_parity.harness.goldens.cases import Case, Tolerances
 
 FORMAT_VERSION = 1
 SUITE_FILE = "suite.toml"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,79}")
-_SETTINGS = ("description", "estimator", "data", "params", "fit", "tolerances")
+_SETTINGS = ("description", "estimator", "data", "params", "fit", "tolerances", "allow")
 _DATA_ARRAYS = ("X_train", "y_train", "X_test", "y_test")
 
 
@@ -107,12 +106,22 @@ def _case(folder: Path, suite: dict[str, Any], name: str, loaded: dict[str, npz.
             _table(suite, key) | _table(own, key) for key in ("params", "fit", "tolerances")
         )
         estimator = str(own.get("estimator", suite.get("estimator", "MLPRegressor")))
-        refuse_unknown([estimator], FAMILY_OF, "estimator")
+        refuse_unknown([estimator], MLP_ESTIMATORS + REALMLP_ESTIMATORS, "estimator")
         data = _data_name(suite, name)
         if data not in loaded:
             loaded[data] = _load_data(folder / "data" / f"{data}.npz")
+        allow = own.get("allow", suite.get("allow", []))
+        if not (isinstance(allow, list) and all(isinstance(each, str) for each in allow)):
+            raise ValueError(f'allow must be a list of cause ids, such as ["init"], got {allow!r}.')
         case = Case(
-            folder.name, name, estimator, params, fit, loaded[data], _tolerances(tolerances)
+            folder.name,
+            name,
+            estimator,
+            params,
+            fit,
+            loaded[data],
+            _tolerances(tolerances),
+            tuple(allow),
         )
         if type(case.values.get("random_state")) is not int:
             raise ValueError("params need an integer random_state, or no two runs are alike.")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mlp_parity.common.params import refuse_unknown
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.traces import LOSS_CURVE, N_ITER, PREDICTIONS, Trace
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.traces import LOSS_CURVE, N_ITER, PREDICTIONS, Trace
 
 Tensors = Mapping[str, np.ndarray]
 # Of a larger tensor a golden keeps an even sample, so that the suite stays small.

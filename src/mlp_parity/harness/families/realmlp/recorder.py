@@ -4,7 +4,6 @@ import signal
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import replace
 from importlib.metadata import version
 from importlib.util import find_spec
 from typing import Any
@@ -14,11 +13,16 @@ import numpy as np
 import torch
 
 from mlp_parity.common.params import refuse_unknown
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.compare import compare
-from mlp_parity.harness.families import CannotRunError
-from mlp_parity.harness.realmlp.tracer import Tensors, Tracer, table_of, uses_reference_masks
-from mlp_parity.harness.traces import Recording, Trace
+from mlp_parity.harness.errors import CannotRunError
+from mlp_parity.harness.families.realmlp.tracer import (
+    Tensors,
+    Tracer,
+    table_of,
+    uses_reference_masks,
+)
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.differences import differences_between
+from mlp_parity.harness.goldens.traces import Recording, Trace
 
 _RENAMED = {
     "epochs": "n_epochs",
@@ -36,12 +40,10 @@ def record(case: Case) -> Recording:
     if not all(np.isfinite(array).all() for array in trace.values()):
         raise ValueError("its fit diverges. Lower lr.")
     versions = {package: version(package) for package in ("pytabkit", "torch", "numpy")}
-    whole = Recording(trace, None, versions)
     if Tracer(case).is_exact:
-        strict = replace(case.tolerances, exact=case.tolerances.exact / _MARGIN)
-        nudged = replace(case, tolerances=strict)
-        if compare(nudged, whole, _run(case, nudge=True)).first_departure is None:
-            return whole
+        nudged, strict = _run(case, nudge=True), case.tolerances.exact / _MARGIN
+        if all(each.holds for each in differences_between(trace, nudged, strict)):
+            return Recording(trace, None, versions)
     start = {name: a for name, a in trace.items() if not name.startswith(("gradient", "step"))}
     return Recording(start, 0, versions)
 

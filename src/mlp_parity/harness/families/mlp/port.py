@@ -1,11 +1,11 @@
 """Runs a user's port, which shows only its final weights and its predictions."""
 
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.families import CannotRunError
-from mlp_parity.harness.mlp.calls import Calls, reference_params
-from mlp_parity.harness.mlp.tracer import named_layers
+from mlp_parity.harness.errors import CannotRunError
+from mlp_parity.harness.families.mlp.calls import Calls, reference_params
+from mlp_parity.harness.families.mlp.tracer import named_layers
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.traces import PREDICTIONS, Trace
 from mlp_parity.harness.ports import Port, linear_layers, port_predictions
-from mlp_parity.harness.traces import PREDICTIONS, Trace
 
 
 def run_port(case: Case, port: Port) -> Trace:

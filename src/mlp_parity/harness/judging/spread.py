@@ -6,8 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.traces import PREDICTIONS, held_out_error
+from mlp_parity.harness.families import family_of
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.traces import PREDICTIONS, held_out_error
 
 _DEVIATIONS = 4
 _SMALLEST = 0.01
@@ -34,4 +35,4 @@ def metric_tolerance(
 
 def _error(case: Case, seed: int) -> np.ndarray:
     reseeded = replace(case, params=case.params | {"random_state": seed})
-    return held_out_error(case, case.family.recorder.replay(reseeded, 0)[PREDICTIONS])
+    return held_out_error(case, family_of(case).recorder.replay(reseeded, 0)[PREDICTIONS])

@@ -10,13 +10,11 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol, cast
 
+from mlp_parity.harness.goldens import MLP_ESTIMATORS, REALMLP_ESTIMATORS
+
 if TYPE_CHECKING:
-    from mlp_parity.harness.cases import Case
-    from mlp_parity.harness.traces import Recording, Trace
-
-
-class CannotRunError(Exception):
-    """The reference is missing or too old for a case, or an engine or port cannot express it."""
+    from mlp_parity.harness.goldens.cases import Case
+    from mlp_parity.harness.goldens.traces import Recording, Trace
 
 
 class Recorder(Protocol):
@@ -49,15 +47,19 @@ class Family:
 
 FAMILIES = (
     Family(
-        "mlp_parity.harness.mlp",
-        ("train_residual_mlp", "MLPRegressor", "MLPClassifier"),
+        "mlp_parity.harness.families.mlp",
+        MLP_ESTIMATORS,
         ("compiled", "torch", "lightning"),
     ),
     Family(
-        "mlp_parity.harness.realmlp",
-        ("RealMLPRegressor", "RealMLPClassifier"),
+        "mlp_parity.harness.families.realmlp",
+        REALMLP_ESTIMATORS,
         ("torch", "lightning"),
     ),
 )
-FAMILY_OF = {estimator: family for family in FAMILIES for estimator in family.estimators}
+_BY_ESTIMATOR = {estimator: family for family in FAMILIES for estimator in family.estimators}
 ENGINES = tuple(dict.fromkeys(engine for family in FAMILIES for engine in family.engines))
+
+
+def family_of(case: "Case") -> Family:
+    return _BY_ESTIMATOR[case.estimator]

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.compare import Comparison, compare
-from mlp_parity.harness.errors import HarnessError
-from mlp_parity.harness.families import CannotRunError
-from mlp_parity.harness.store import GoldenError, Store
-from mlp_parity.harness.traces import PREDICTIONS, Recording, stage_of
+from mlp_parity.harness.errors import CannotRunError, HarnessError
+from mlp_parity.harness.families import family_of
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.store import GoldenError, Store
+from mlp_parity.harness.goldens.traces import PREDICTIONS, Recording, stage_of
+from mlp_parity.harness.judging.compare import Comparison, compare
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Proposal:
 
 def record(case: Case) -> Recording:
     try:
-        return case.family.recorder.record(case)
+        return family_of(case).recorder.record(case)
     except (ValueError, TypeError, ZeroDivisionError) as error:
         raise HarnessError(f"The reference cannot fit {case.id}: {error}") from error
 

@@ -5,9 +5,14 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.realmlp.tracer import Tensors, Tracer, table_of, uses_reference_masks
-from mlp_parity.harness.traces import Trace
+from mlp_parity.harness.families.realmlp.tracer import (
+    Tensors,
+    Tracer,
+    table_of,
+    uses_reference_masks,
+)
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.traces import Trace
 from mlp_parity.realmlp import estimators
 from mlp_parity.realmlp.training.job import Job
 from mlp_parity.realmlp.training.randomness import Stream

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlp_parity.harness.cases import Case
+from mlp_parity.harness.goldens.cases import Case
 
 # Arrays named "stage/name", in the order in which the fit produced them:
 #   any other stage  the start of the fit, such as "initial", "gradient_1" and "step_1"

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 
 from mlp_parity.common.files import write_atomically
-from mlp_parity.harness import npz
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.suites import SUITE_FILE, Suite
-from mlp_parity.harness.traces import N_ITER, PREDICTIONS, Recording, held_out_error
+from mlp_parity.harness.goldens import npz
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.suites import SUITE_FILE, Suite
+from mlp_parity.harness.goldens.traces import N_ITER, PREDICTIONS, Recording, held_out_error
 
 FORMAT_VERSION = 1
 

@@ -5,12 +5,12 @@ import warnings
 from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 
 import mlp_parity
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.families import CannotRunError
-from mlp_parity.harness.mlp.calls import Calls, weight_argument
-from mlp_parity.harness.mlp.tracer import Tracer, layers_of
+from mlp_parity.harness.errors import CannotRunError
+from mlp_parity.harness.families.mlp.calls import Calls, weight_argument
+from mlp_parity.harness.families.mlp.tracer import Tracer, layers_of
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.traces import Trace
 from mlp_parity.harness.ports import linear_layers
-from mlp_parity.harness.traces import Trace
 from mlp_parity.mlp.engines import UnsupportedRequestError
 from mlp_parity.mlp.observer import observed_by
 

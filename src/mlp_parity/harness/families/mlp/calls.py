@@ -7,7 +7,7 @@ import numpy as np
 import scipy.sparse
 
 from mlp_parity.common.params import refuse_unknown
-from mlp_parity.harness.cases import Case
+from mlp_parity.harness.goldens.cases import Case
 
 _NOTEBOOK_DEFAULTS = {"max_iter": 2000, "n_iter_no_change": 20, "validation_fraction": 0.1}
 

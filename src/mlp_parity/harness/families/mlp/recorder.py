@@ -10,12 +10,12 @@ import numpy as np
 from sklearn import neural_network
 
 from mlp_parity.common.params import refuse_unknown
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.families import CannotRunError
-from mlp_parity.harness.mlp.calls import Calls, reference_params
-from mlp_parity.harness.mlp.tracer import Tracer, layers_of
-from mlp_parity.harness.reference import quiet_and_interruptible
-from mlp_parity.harness.traces import Recording, Trace, is_start
+from mlp_parity.harness.errors import CannotRunError
+from mlp_parity.harness.families.mlp.calls import Calls, reference_params
+from mlp_parity.harness.families.mlp.tracer import Tracer, layers_of
+from mlp_parity.harness.families.reference import quiet_and_interruptible
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.traces import Recording, Trace, is_start
 
 _STABLE_TO = {"float64": 1e-11, "float32": 1e-5}
 _SAMPLED_WEIGHTS = 4096

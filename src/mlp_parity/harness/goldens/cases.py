@@ -7,8 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from mlp_parity.common.params import parse_value
-from mlp_parity.harness import npz
-from mlp_parity.harness.families import FAMILY_OF, Family
+from mlp_parity.harness.goldens import npz
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,7 @@ class Case:
     """`data` holds X_train, y_train, X_test and y_test, and may hold sample_weight.
 
     `params` are as the suite writes them; `fit` holds the family's options for calling `fit`.
+    `allow` holds the cause ids of the departures that a port may make.
     """
 
     suite: str
@@ -33,14 +33,11 @@ class Case:
     fit: dict[str, Any]
     data: npz.Arrays
     tolerances: Tolerances
+    allow: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
         return f"{self.suite}/{self.name}"
-
-    @property
-    def family(self) -> Family:
-        return FAMILY_OF[self.estimator]
 
     @property
     def is_classification(self) -> bool:

@@ -5,16 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.compare import compare
-from mlp_parity.harness.errors import HarnessError
-from mlp_parity.harness.families import CannotRunError
-from mlp_parity.harness.parallel import Workers
-from mlp_parity.harness.store import GoldenError, Store
-from mlp_parity.harness.subjects import EngineSubject, Subject
-from mlp_parity.harness.suites import Suite, builtin_folder, select_suites
-from mlp_parity.harness.traces import Recording, Trace
-from mlp_parity.harness.verdicts import Outcome, Status, Verdict
+from mlp_parity.harness.errors import CannotRunError, HarnessError
+from mlp_parity.harness.families import family_of
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.store import GoldenError, Store
+from mlp_parity.harness.goldens.suites import Suite, builtin_folder, select_suites
+from mlp_parity.harness.goldens.traces import Recording, Trace
+from mlp_parity.harness.judging.compare import compare
+from mlp_parity.harness.judging.parallel import Workers
+from mlp_parity.harness.judging.subjects import EngineSubject, Subject
+from mlp_parity.harness.judging.verdicts import Outcome, Status, Verdict
 
 
 @dataclass(frozen=True)
@@ -94,7 +94,7 @@ def check(
         Trial.load(store, case, subject, exact)
         for suite in suites
         for case in suite.cases
-        for subject in subjects or map(EngineSubject, case.family.engines)
+        for subject in subjects or map(EngineSubject, family_of(case).engines)
     ]
     verdicts = (workers or Workers()).map(Trial.verdict, trials, on_progress)
     problems = unclaimed_files(store, suites, everything=not selection)

@@ -4,10 +4,11 @@ import shlex
 from dataclasses import dataclass
 from typing import ClassVar
 
-from mlp_parity.harness.cases import Case
-from mlp_parity.harness.families import CannotRunError
+from mlp_parity.harness.errors import CannotRunError
+from mlp_parity.harness.families import family_of
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.traces import Trace
 from mlp_parity.harness.ports import Port, load_port
-from mlp_parity.harness.traces import Trace
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,10 @@ class EngineSubject:
     shows_everything: ClassVar = True
 
     def run(self, case: Case, horizon: int) -> Trace:
-        engine = case.family.engines[0] if self.name == "auto" else self.name
-        if engine not in case.family.engines:
+        engine = family_of(case).engines[0] if self.name == "auto" else self.name
+        if engine not in family_of(case).engines:
             raise CannotRunError(f"{case.estimator} has no engine {self.name!r}")
-        return case.family.runner.run(case, engine, horizon)
+        return family_of(case).runner.run(case, engine, horizon)
 
     def after_failure(self, case: Case, where: str) -> str:
         return (
@@ -40,7 +41,7 @@ class PortSubject:
         return self.port if isinstance(self.port, str) else self.port.name
 
     def run(self, case: Case, horizon: int) -> Trace:
-        from mlp_parity.harness.mlp.port import run_port
+        from mlp_parity.harness.families.mlp.port import run_port
 
         return run_port(case, load_port(self.port) if isinstance(self.port, str) else self.port)
 
@@ -54,7 +55,7 @@ class ReferenceSubject:
     shows_everything: ClassVar = True
 
     def run(self, case: Case, horizon: int) -> Trace:
-        return case.family.recorder.replay(case, horizon)
+        return family_of(case).recorder.replay(case, horizon)
 
     def after_failure(self, case: Case, where: str) -> str:
         return f"mlp-parity golden regen {case.id}{where} && mlp-parity golden diff{where}"

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
 
-from mlp_parity.harness.compare import Comparison
+from mlp_parity.harness.judging.compare import Comparison
 
 
 class Status(StrEnum):
