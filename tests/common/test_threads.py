@@ -6,7 +6,8 @@ from contextlib import ExitStack, contextmanager
 import pytest
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from mlp_parity.common.threads import one_blas_thread, thread_share
+from mlp_parity.common import threads
+from mlp_parity.common.threads import for_each_in_threads, one_blas_thread, thread_share
 
 
 def blas_threads():
@@ -14,7 +15,7 @@ def blas_threads():
 
 
 @pytest.fixture(autouse=True)
-def four_blas_threads():
+def four_blas_threads(many_cores):
     with threadpool_limits(4, "blas"):
         if blas_threads() != {4}:
             pytest.skip("this BLAS has no threads to limit")
@@ -75,6 +76,45 @@ def test_the_users_own_limit_is_kept():
         with one_blas_thread():
             assert thread_share() == 1
         assert blas_threads() == {1}
+
+
+def test_a_cpu_quota_caps_the_allowance(monkeypatch):
+    monkeypatch.setattr(threads.joblib, "cpu_count", lambda: 3)
+    assert thread_share() == 3
+
+
+@pytest.mark.parametrize("allowed", [1, 3])
+def test_where_blas_shows_no_threads_as_under_accelerate_openmps_count(monkeypatch, allowed):
+    import sklearn  # noqa: F401 (it brings OpenMP)
+
+    found = threads._libraries.__wrapped__
+    monkeypatch.setattr(threads, "_libraries", lambda api: [] if api == "blas" else found(api))
+    with threadpool_limits(allowed):
+        assert thread_share() == allowed
+
+
+def test_an_error_in_a_helper_reaches_the_caller():
+    helped = threading.Event()
+
+    def work(item):
+        if threading.current_thread() is threading.main_thread():
+            helped.wait(60)
+        else:
+            helped.set()
+            raise KeyError
+
+    with pytest.raises(KeyError):
+        for_each_in_threads(work, range(100), most=2)
+
+
+def test_the_caller_works_alone_where_no_thread_can_start(monkeypatch):
+    def refuse(thread):
+        raise RuntimeError("can't start new thread")
+
+    done = []
+    monkeypatch.setattr(threading.Thread, "start", refuse)
+    for_each_in_threads(done.append, range(9), most=4)
+    assert done == list(range(9))
 
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")

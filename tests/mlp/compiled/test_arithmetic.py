@@ -122,3 +122,18 @@ def test_a_certain_and_wrong_class_costs_the_logarithm_of_epsilon(output, dtype)
 def test_denormals_work_again_after_a_fit():
     train(make_job())
     assert np.finfo(np.float64).tiny / np.float64(2) > 0
+
+
+@pytest.mark.parametrize("engine", ["compiled", "torch", "lightning"])
+def test_an_activation_that_only_the_parameter_check_knows_raises(engine):
+    table = make_job().table
+    model = mlp_parity.MLPRegressor(activation="softsign", engine=engine, max_iter=1)
+    model._parameter_constraints = model._parameter_constraints | {"activation": [str]}
+    with pytest.raises(ValueError, match=r"activation.*'softsign'"):
+        model.fit(table.X, table.y)
+
+
+def test_prediction_raises_on_an_unknown_activation():
+    job = make_job()
+    with pytest.raises(ValueError, match="activation 'softsign'"):
+        raw_outputs(job.table.X, *job.architecture.unpack(job.weights), "softsign")

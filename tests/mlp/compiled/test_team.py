@@ -12,6 +12,8 @@ from mlp_parity import MLPRegressor
 from mlp_parity.mlp.engines.compiled import CompiledEngine
 from tests.mlp.compiled.jobs import make_job, shuffled_rows, train
 
+pytestmark = pytest.mark.usefixtures("many_cores")
+
 LARGE = (60, 300, 100, 3)
 
 

@@ -1,7 +1,13 @@
 """The engines, and which of them serves a request. Each loads only when it is chosen."""
 
+import numpy as np
+from numpy.typing import DTypeLike
+
+from mlp_parity.common.compiled.availability import compiler_fault
 from mlp_parity.mlp.engines.base import Engine
-from mlp_parity.mlp.job import Extras, Job
+from mlp_parity.mlp.job import Extras, Job, Table
+from mlp_parity.mlp.rules.architecture import Architecture
+from mlp_parity.mlp.rules.optimizer import Moments, Solver
 
 # Fastest first.
 ENGINES = ("compiled", "torch", "lightning")
@@ -11,9 +17,12 @@ class UnsupportedRequestError(ValueError):
     """The engine that was asked for cannot honour a setting."""
 
 
-def choose_engine(engine: str, solver: str, extras: Extras) -> str:
+def choose_engine(engine: str, solver: str, extras: Extras, dtype: DTypeLike) -> str:
     """Return the name of the engine to use; "auto" is the fastest that honours every setting."""
     refusals = {name: _refusal(name, solver, extras) for name in ENGINES}
+    wants_compiled = engine in ("auto", "compiled") and refusals["compiled"] is None
+    if wants_compiled and (fault := compiler_fault(_compiled_trial, np.dtype(dtype))):
+        refusals["compiled"] = f"Numba as it is here ({fault})"
     able = [name for name in ENGINES if refusals[name] is None]
     if engine in able:
         return engine
@@ -49,3 +58,10 @@ def build_engine(name: str, job: Job) -> Engine:
     from mlp_parity.mlp.engines.autograd import TorchEngine
 
     return TorchEngine(job)
+
+
+def _compiled_trial(dtype: np.dtype) -> None:
+    weights, cell = np.zeros(2, dtype), np.zeros((1, 1), dtype)
+    network, table = Architecture((1, 1), "identity"), Table(cell, cell)
+    job = Job(network, table, 0.0, weights, Solver(), Moments.at_rest(weights))
+    build_engine("compiled", job).loss_and_gradient()

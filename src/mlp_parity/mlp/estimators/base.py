@@ -105,10 +105,10 @@ class BaseMLP(Parameters, InputChecks):
         hidden = hidden_sizes(self.hidden_layer_sizes)
         custom_loss = self.loss if callable(self.loss) else None
         extras = Extras(self.device, self.dropout, custom_loss, self.trainer_params)
-        self.engine_ = choose_engine(self.engine, self.solver, extras)
 
         warm = hasattr(self, "coefs_")
         X, y = self._validate(X, y, self.coefs_[0].dtype if warm else None)
+        self.engine_ = choose_engine(self.engine, self.solver, extras, X.dtype)
         output = self._learn_targets(y, incremental)
         table = self._table(X, y, sample_weight)
         architecture = Architecture(

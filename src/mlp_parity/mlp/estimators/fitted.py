@@ -8,8 +8,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from mlp_parity.common.curves import CurvesMixin
 from mlp_parity.common.saving import SavingMixin
+from mlp_parity.mlp.prediction import raw_outputs
 from mlp_parity.mlp.rules.architecture import Architecture, pack
-from mlp_parity.mlp.rules.forward import activate, raw_outputs
+from mlp_parity.mlp.rules.forward import activate
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 from mlp_parity.mlp.rules.stopping import DivergenceError, History
 from mlp_parity.mlp.run import Run

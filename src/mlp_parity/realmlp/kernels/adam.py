@@ -7,7 +7,7 @@ from numba import carray, types
 from numba.extending import intrinsic
 from numpy import float32 as f32
 
-from mlp_parity.common.jit import kernel
+from mlp_parity.common.compiled.jit import kernel
 
 # A tensor's addresses and size, where its moments start, and its group's settings.
 ENTRY = np.dtype(

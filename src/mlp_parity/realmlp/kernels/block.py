@@ -7,8 +7,8 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
-from mlp_parity.common.jit import kernel, subkernel
-from mlp_parity.common.vector_math import clip, exp, expm1, logistic, multiply_add
+from mlp_parity.common.compiled.jit import kernel, subkernel
+from mlp_parity.common.compiled.vector_math import clip, exp, expm1, logistic, multiply_add
 
 _SELU, _MISH, _RELU, _SILU, _GELU = range(5)
 _ZERO, _ONE, _TWO = f32(0), f32(1), f32(2)

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy import uint32 as u32
 
-from mlp_parity.common.jit import kernel, subkernel
+from mlp_parity.common.compiled.jit import kernel, subkernel
 
 
 @kernel

@@ -8,8 +8,8 @@ import numpy as np
 from numpy import float32 as f32
 from numpy import ndarray as Array
 
-from mlp_parity.common.jit import kernel, subkernel
-from mlp_parity.common.vector_math import multiply_add
+from mlp_parity.common.compiled.jit import kernel, subkernel
+from mlp_parity.common.compiled.vector_math import multiply_add
 
 _TAU, _QUARTER = f32(2 * np.pi), f32(0.25)
 

@@ -4,9 +4,7 @@ engine     the Python side, which calls the kernel in pieces short enough for Ct
 steps      that kernel: the loop over batches
 passes     backpropagation, made of inputs, products, activations and losses
 updates    the penalty, Adam and SGD
-workspace  where everything lies in memory; matrix has the views of it
-tiles      the products' inner loops; vectors has their instructions
-team       the threads that share a large network's work
+workspace  where everything lies in memory
 """
 
 from mlp_parity.mlp.engines.compiled.engine import CompiledEngine

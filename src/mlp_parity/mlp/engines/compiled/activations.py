@@ -1,11 +1,11 @@
 """The hidden activations and their slopes."""
 
-from mlp_parity.common.jit import subkernel
-from mlp_parity.common.vector_math import like, logistic, tanh
-from mlp_parity.mlp.engines.compiled.matrix import Matrix
-from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS
+from mlp_parity.common.compiled.jit import subkernel
+from mlp_parity.common.compiled.matrix import Matrix
+from mlp_parity.common.compiled.vector_math import like, logistic, tanh
 
-LOGISTIC, TANH, RELU = map(HIDDEN_ACTIVATIONS.index, ("logistic", "tanh", "relu"))
+HIDDEN_CODES = {"identity": 0, "logistic": 1, "tanh": 2, "relu": 3}
+_, LOGISTIC, TANH, RELU = HIDDEN_CODES.values()
 
 
 @subkernel

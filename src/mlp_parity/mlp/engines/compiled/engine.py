@@ -1,29 +1,28 @@
 """The Python side of the compiled engine."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
 import numpy as np
 
-from mlp_parity.common.threads import one_blas_thread
+from mlp_parity.common.compiled.memory import aligned_zeros
+from mlp_parity.common.compiled.products import PANEL_BYTES
+from mlp_parity.common.compiled.team import Team
 from mlp_parity.mlp.engines.base import Engine
+from mlp_parity.mlp.engines.compiled.activations import HIDDEN_CODES
 from mlp_parity.mlp.engines.compiled.inputs import Storage, describe, storage_of
+from mlp_parity.mlp.engines.compiled.losses import OUTPUT_CODES
 from mlp_parity.mlp.engines.compiled.passes import Targets
-from mlp_parity.mlp.engines.compiled.products import PANEL_BYTES
 from mlp_parity.mlp.engines.compiled.steps import Request, Setup, run_blocks
-from mlp_parity.mlp.engines.compiled.team import Team, team_size_for
 from mlp_parity.mlp.engines.compiled.updates import ADAM, MOMENTUM, NESTEROV, Parameters, Rule
 from mlp_parity.mlp.engines.compiled.workspace import (
     BLOCK_ROWS,
-    aligned_zeros,
     cut_into_tasks,
     lay_out,
 )
 from mlp_parity.mlp.job import Job, Table
-from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 from mlp_parity.mlp.rules.scores import Scorer, Validation
 
@@ -56,16 +55,13 @@ class CompiledEngine(Engine):
         self._sums = aligned_zeros(len(job.weights), dtype)
         self._row_work = _row_work(job, self._storage)
         self._team = Team(len(self._tasks))
-        self._on_exit = ExitStack()
 
     def __enter__(self) -> Self:
-        # BLAS's idle threads would spin on the cores that the team needs.
-        self._on_exit.enter_context(one_blas_thread())
-        self._on_exit.callback(self._team.disband)
+        self._team.__enter__()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        self._on_exit.close()
+        self._team.__exit__()
 
     def loss_and_gradient(self, rows: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         n_rows = len(self._y) if rows is None else len(rows)
@@ -115,7 +111,7 @@ class CompiledEngine(Engine):
         block_rows = min(request.batch_size, request.n_rows, BLOCK_ROWS)
         block_work = self._row_work * block_rows + _UPDATE_COST * len(weights) + _BLOCK_OVERHEAD
         rows_in_a_call = block_rows * max(1, _WORK_IN_A_CALL // block_work)
-        team_size = team_size_for(block_work)
+        team_size = self._team.size_for(block_work)
         setup = self._setup_for(block_rows, team_size)
         position = 0
         while position < request.n_rows:
@@ -136,8 +132,8 @@ class CompiledEngine(Engine):
         self._setup = Setup(
             layers,
             self._tasks,
-            HIDDEN_ACTIVATIONS.index(architecture.activation),
-            OUTPUT_ACTIVATIONS.index(architecture.output),
+            HIDDEN_CODES[architecture.activation],
+            OUTPUT_CODES[architecture.output],
             float(self.job.alpha),
             block_rows,
             aligned_zeros(scratch_size, dtype),
@@ -164,7 +160,10 @@ def _row_work(job: Job, storage: Storage) -> int:
 
 def _check_job(job: Job) -> None:
     """Kernels check no bounds, so a job whose parts do not fit together must not reach them."""
-    table, units = job.table, job.architecture.units
+    table, shape, units = job.table, job.architecture, job.architecture.units
+    for name, known in ((shape.activation, HIDDEN_CODES), (shape.output, OUTPUT_CODES)):
+        if name not in known:
+            raise ValueError(f"The compiled engine has no activation {name!r}.")
     _check_shape("X", table.X, (len(table), units[0]))
     _check_shape("y", table.y, (len(table), units[-1]))
     if table.weight is not None:

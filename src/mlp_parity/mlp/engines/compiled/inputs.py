@@ -5,21 +5,18 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 from scipy import sparse
 
-from mlp_parity.common.jit import subkernel
-from mlp_parity.mlp.engines.compiled.matrix import (
+from mlp_parity.common.compiled.jit import subkernel
+from mlp_parity.common.compiled.matrix import (
     Matrix,
     Pointer,
     advance,
     pointer_at,
-    prefetch,
     row,
-    transposed,
 )
-from mlp_parity.mlp.engines.compiled.vectors import add_vector, lanes
+from mlp_parity.common.compiled.rows import Block, table_row
+from mlp_parity.common.compiled.vectors import add_vector, lanes
 
 Storage = Literal["rows", "columns", "sparse"]
-
-_SHORT_ROW = 8
 
 
 class Integers(NamedTuple):
@@ -35,15 +32,6 @@ class Features(NamedTuple):
     column_step: int = 0
     row_starts: Integers = Integers()
     columns: Integers = Integers()
-
-
-class Block(NamedTuple):
-    """Rows `order[start:stop]` of a table, or rows start to stop if they are not `shuffled`."""
-
-    order: Pointer
-    shuffled: bool
-    start: int
-    stop: int
 
 
 def describe(X: Any, dtype: np.dtype) -> tuple[Features, list[np.ndarray]]:
@@ -71,36 +59,10 @@ def is_sparse(features: Features) -> bool:
 
 
 @subkernel(forceinline=True)
-def table_row(block: Block, i: int) -> int:
-    return block.order[block.start + i] if block.shuffled else block.start + i
-
-
-@subkernel(forceinline=True)
 def _integer(integers: Integers, i: int) -> int:
     if integers.itemsize == 4:
         return pointer_at(integers.address, np.int32)[i]
     return pointer_at(integers.address, np.int64)[i]
-
-
-@subkernel
-def gather(out: Matrix, table: Matrix, block: Block) -> None:
-    """out ← the block's rows of a table. The inner loop runs along the longer, nearer way."""
-    if out.column_step == 1 and out.n_columns >= _SHORT_ROW:
-        for i in range(out.n_rows):
-            target, source = row(out, i), row(table, table_row(block, i))
-            if table.column_step == 1:
-                for j in range(out.n_columns):
-                    target[j] = source[j]
-            else:
-                for j in range(out.n_columns):
-                    target[j] = source[j * table.column_step]
-    else:
-        for j in range(out.n_columns):
-            target, source = row(transposed(out), j), row(transposed(table), j)
-            for i in range(out.n_rows):
-                entry = advance(source, table_row(block, i) * table.row_step)
-                prefetch(advance(entry, table.column_step))
-                target[i * out.row_step] = entry[0]
 
 
 @subkernel

@@ -4,13 +4,13 @@ Each works in place on two unpadded matrices. The last layer's values z become t
 loss, and the targets y become its gradient with respect to z, which is `activation(z) − y`.
 """
 
-from mlp_parity.common.jit import subkernel
-from mlp_parity.common.vector_math import by_precision, clip, exp, like, log, logistic
-from mlp_parity.mlp.engines.compiled.inputs import Block, table_row
-from mlp_parity.mlp.engines.compiled.matrix import Matrix, Pointer, row
-from mlp_parity.mlp.rules.architecture import OUTPUT_ACTIVATIONS
+from mlp_parity.common.compiled.jit import subkernel
+from mlp_parity.common.compiled.matrix import Matrix, Pointer, row
+from mlp_parity.common.compiled.rows import Block, table_row
+from mlp_parity.common.compiled.vector_math import by_precision, clip, exp, like, log, logistic
 
-IDENTITY, EXP, LOGISTIC = map(OUTPUT_ACTIVATIONS.index, ("identity", "exp", "logistic"))
+OUTPUT_CODES = {"identity": 0, "exp": 1, "logistic": 2, "softmax": 3}
+IDENTITY, EXP, LOGISTIC, _ = OUTPUT_CODES.values()
 
 
 @subkernel

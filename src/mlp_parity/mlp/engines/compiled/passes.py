@@ -6,18 +6,8 @@ share out the rows of the first two and the weights of the third.
 
 from typing import NamedTuple
 
-from mlp_parity.common.jit import subkernel
-from mlp_parity.mlp.engines.compiled.activations import RELU, activate, apply_smooth_slope
-from mlp_parity.mlp.engines.compiled.inputs import (
-    Block,
-    Features,
-    gather,
-    is_sparse,
-    sparse_add_transposed,
-    sparse_multiply,
-)
-from mlp_parity.mlp.engines.compiled.losses import compare, weigh
-from mlp_parity.mlp.engines.compiled.matrix import (
+from mlp_parity.common.compiled.jit import subkernel
+from mlp_parity.common.compiled.matrix import (
     Matrix,
     columns_of,
     only_if,
@@ -26,7 +16,16 @@ from mlp_parity.mlp.engines.compiled.matrix import (
     rows_of,
     transposed,
 )
-from mlp_parity.mlp.engines.compiled.products import NO_FLOOR, multiply
+from mlp_parity.common.compiled.products import NO_FLOOR, multiply
+from mlp_parity.common.compiled.rows import Block, gather
+from mlp_parity.mlp.engines.compiled.activations import RELU, activate, apply_smooth_slope
+from mlp_parity.mlp.engines.compiled.inputs import (
+    Features,
+    is_sparse,
+    sparse_add_transposed,
+    sparse_multiply,
+)
+from mlp_parity.mlp.engines.compiled.losses import compare, weigh
 from mlp_parity.mlp.engines.compiled.workspace import (
     Network,
     bias_of,

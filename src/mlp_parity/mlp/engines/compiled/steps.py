@@ -4,13 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlp_parity.common.jit import kernel, subkernel
-from mlp_parity.common.vector_math import flush_denormals, restore_float_mode
-from mlp_parity.mlp.engines.compiled.inputs import Block, Features, table_row
+from mlp_parity.common.compiled.jit import kernel, subkernel
+from mlp_parity.common.compiled.matrix import advance, pointer_at, pointer_to
+from mlp_parity.common.compiled.rows import Block, share_of, table_row
+from mlp_parity.common.compiled.team import Member, claim, finish_task, wait_for
+from mlp_parity.common.compiled.vector_math import flush_denormals, restore_float_mode
+from mlp_parity.mlp.engines.compiled.inputs import Features
 from mlp_parity.mlp.engines.compiled.losses import total
-from mlp_parity.mlp.engines.compiled.matrix import advance, pointer_at, pointer_to
 from mlp_parity.mlp.engines.compiled.passes import Targets, add_gradient, backward, forward
-from mlp_parity.mlp.engines.compiled.team import Member, claim, finish_task, wait_for
 from mlp_parity.mlp.engines.compiled.updates import Parameters, Rule, at_step, update
 from mlp_parity.mlp.engines.compiled.workspace import Network, values_of
 
@@ -80,7 +81,7 @@ def run_blocks(
         for turn in range(team_size):
             share = claim(member, turn, team_size, phase_end)
             if share >= 0:
-                rows = _share_of(block, share, team_size)
+                rows = share_of(block, share, team_size)
                 top = rows.start - block.start
                 forward(network, request.features, rows, top)
                 if request.outputs:
@@ -133,13 +134,6 @@ def _batch_weight(network: Network, targets: Targets, batch: Block) -> float:
     for i in range(batch.stop - batch.start):
         result += row_weights[table_row(batch, i)]
     return result
-
-
-@subkernel
-def _share_of(block: Block, share: int, n_shares: int) -> Block:
-    order, shuffled, start, stop = block
-    top, bottom = (stop - start) * share // n_shares, (stop - start) * (share + 1) // n_shares
-    return Block(order, shuffled, start + top, start + bottom)
 
 
 @subkernel

@@ -3,9 +3,9 @@
 import math
 from typing import NamedTuple
 
-from mlp_parity.common.jit import subkernel
-from mlp_parity.common.vector_math import like, multiply_add
-from mlp_parity.mlp.engines.compiled.matrix import Pointer, advance
+from mlp_parity.common.compiled.jit import subkernel
+from mlp_parity.common.compiled.matrix import Pointer, advance
+from mlp_parity.common.compiled.vector_math import like, multiply_add
 
 ADAM, MOMENTUM, NESTEROV, GRADIENT_ONLY = range(4)
 

@@ -6,17 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mlp_parity.common.jit import subkernel
+from mlp_parity.common.compiled.jit import subkernel
+from mlp_parity.common.compiled.matrix import Matrix, Pointer, advance, row_major
+from mlp_parity.common.compiled.memory import padded, room, round_up
 from mlp_parity.mlp.engines.compiled.inputs import Storage
-from mlp_parity.mlp.engines.compiled.matrix import Matrix, Pointer, advance, row_major
 from mlp_parity.mlp.engines.compiled.updates import Parameters
-from mlp_parity.mlp.engines.compiled.vectors import VECTOR_BYTES
 from mlp_parity.mlp.rules.architecture import Architecture
 
 # A larger batch goes through the network this many rows at a time, so memory does not grow with it.
 BLOCK_ROWS = 256
 
-_CACHE_LINE = 64
 _WEIGHTS_IN_A_TASK = 1024
 _ROWS_IN_A_TASK = 24  # A multiple of every tile's height.
 # Each task on a sparse first layer reads all of a block's entries, so there are few of them.
@@ -35,24 +34,19 @@ def lay_out(
     architecture: Architecture, itemsize: int, storage: Storage, n_rows: int
 ) -> tuple[np.ndarray, int]:
     """Return the layers' places for blocks of up to `n_rows` rows, and the scratch size."""
-
-    def room(n_entries: int) -> int:
-        # A spare line at the end lets the last row be read to the end of a vector.
-        return _round_up(n_entries * itemsize + _CACHE_LINE, _CACHE_LINE) // itemsize
-
     units = architecture.units
     # Gathered rows lie as they do in X, so that both are walked in order.
     if storage == "columns":
-        steps = (1, _padded(n_rows, itemsize))
-        size = room(units[0] * steps[1])
+        steps = (1, padded(n_rows, itemsize))
+        size = room(units[0] * steps[1], itemsize)
     else:
-        steps = (_padded(units[0], itemsize), 1)
-        size = 0 if storage == "sparse" else room(n_rows * steps[0])
+        steps = (padded(units[0], itemsize), 1)
+        size = 0 if storage == "sparse" else room(n_rows * steps[0], itemsize)
     layers = [(units[0], *steps, 0, 0, 0, 0)]
     matrix, bias = 0, architecture.n_penalised
     for layer, (fan_in, width) in enumerate(pairwise(units), start=1):
-        row_step = width if layer == len(units) - 1 else _padded(width, itemsize)
-        each = room(n_rows * row_step)
+        row_step = width if layer == len(units) - 1 else padded(width, itemsize)
+        each = room(n_rows * row_step, itemsize)
         layers.append((width, row_step, 1, size, size + each, matrix, bias))
         size, matrix, bias = size + 2 * each, matrix + fan_in * width, bias + width
     return np.array(layers, _LAYER), size
@@ -63,31 +57,12 @@ def cut_into_tasks(architecture: Architecture, storage: Storage) -> np.ndarray:
     """The cuts do not depend on the number of threads, because the loss is summed task by task."""
     tasks = []
     for layer, (fan_in, width) in enumerate(pairwise(architecture.units), start=1):
-        height = _round_up(max(_WEIGHTS_IN_A_TASK // width, 1), _ROWS_IN_A_TASK)
+        height = round_up(max(_WEIGHTS_IN_A_TASK // width, 1), _ROWS_IN_A_TASK)
         if storage == "sparse" and layer == 1:
             n_tasks = min(max(fan_in * width // _WEIGHTS_IN_A_SPARSE_TASK, 2), _MOST_SPARSE_TASKS)
             height = max(height, -(-fan_in // n_tasks))
         tasks += [(layer, top, min(top + height, fan_in)) for top in range(0, fan_in, height)]
     return np.array(tasks, _TASK)
-
-
-def _padded(width: int, itemsize: int) -> int:
-    """Rows start on a vector, and not so evenly spaced that they compete for a few cache sets."""
-    if width * itemsize <= VECTOR_BYTES // 2:
-        return width
-    n_bytes = _round_up(width * itemsize, VECTOR_BYTES)
-    return (n_bytes + (_CACHE_LINE if n_bytes % 1024 == 0 else 0)) // itemsize
-
-
-def _round_up(number: int, multiple: int) -> int:
-    return -(-number // multiple) * multiple
-
-
-def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line: a vector that straddles two takes twice as long."""
-    buffer = np.zeros(size + _CACHE_LINE // dtype.itemsize, dtype)
-    start = -buffer.ctypes.data % _CACHE_LINE // dtype.itemsize
-    return buffer[start : start + size]
 
 
 class Network(NamedTuple):

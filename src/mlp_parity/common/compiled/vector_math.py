@@ -12,7 +12,7 @@ from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
-from mlp_parity.common.jit import emit_call, intrinsic, subkernel
+from mlp_parity.common.compiled.jit import emit_call, intrinsic, subkernel
 
 _LOG2_E = 1 / math.log(2)
 # ln 2 in two parts. The first has so few bits that its product with an exponent is exact.

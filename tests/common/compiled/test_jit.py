@@ -8,20 +8,20 @@ import numpy as np
 import pytest
 from numba import types
 
-from mlp_parity.common.jit import intrinsic, kernel
+from mlp_parity.common.compiled.jit import intrinsic, kernel
 
 SOURCES = {
     "__init__.py": "",
     "constants.py": "FACTOR = 2\n",
     "unrelated.py": "NOTE = 1\n",
     "inner.py": (
-        "from mlp_parity.common.jit import subkernel\n"
+        "from mlp_parity.common.compiled.jit import subkernel\n"
         "from .constants import FACTOR\n"
         "@subkernel\n"
         "def scale(x): return FACTOR * x + 0\n"
     ),
     "outer.py": (
-        "from mlp_parity.common.jit import kernel\n"
+        "from mlp_parity.common.compiled.jit import kernel\n"
         "from toy import inner\n"
         "@kernel\n"
         "def apply(x): return inner.scale(x)\n"
@@ -84,10 +84,19 @@ def test_a_process_that_outlives_an_upgrade_does_not_cache_old_code_as_new(toy):
     assert toy.run() == (50, False)
 
 
-def test_a_damaged_cache_file_is_replaced(toy):
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda code: code[:100],
+        lambda code: code[:1000] + bytes(512) + code[1512:],
+        lambda code: code[:600] + bytes([code[600] ^ 1]) + code[601:],
+    ],
+    ids=["cut short", "a zeroed block", "a flipped bit"],
+)
+def test_a_damaged_cache_file_is_replaced(toy, damage):
     toy.run()
     (path,) = toy.cached_files()
-    path.write_bytes(path.read_bytes()[:100])
+    path.write_bytes(damage(path.read_bytes()))
     assert toy.run() == (20, False)
     assert toy.run() == (20, True)
 

@@ -8,9 +8,9 @@ from numba import types
 from numba.core import cgutils, config
 from numba.core.codegen import get_host_cpu_features
 
-from mlp_parity.common.jit import emit_call, intrinsic
-from mlp_parity.common.vector_math import emit_multiply_add, llvm_suffix
-from mlp_parity.mlp.engines.compiled.matrix import Matrix
+from mlp_parity.common.compiled.jit import emit_call, intrinsic
+from mlp_parity.common.compiled.matrix import Matrix
+from mlp_parity.common.compiled.vector_math import emit_multiply_add, llvm_suffix
 
 
 def _vector_registers() -> tuple[int, int]:

@@ -6,8 +6,8 @@ and gives other bits on another number of threads.
 
 import math
 
-from mlp_parity.common.jit import subkernel
-from mlp_parity.mlp.engines.compiled.matrix import (
+from mlp_parity.common.compiled.jit import subkernel
+from mlp_parity.common.compiled.matrix import (
     Matrix,
     Pointer,
     advance,
@@ -18,8 +18,8 @@ from mlp_parity.mlp.engines.compiled.matrix import (
     rows_of,
     transposed,
 )
-from mlp_parity.mlp.engines.compiled.tiles import PANEL_VECTORS, multiply_panel
-from mlp_parity.mlp.engines.compiled.vectors import (
+from mlp_parity.common.compiled.tiles import PANEL_VECTORS, multiply_panel
+from mlp_parity.common.compiled.vectors import (
     VECTOR_BYTES,
     copy_vector,
     lanes,

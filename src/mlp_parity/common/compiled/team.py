@@ -9,23 +9,24 @@ Numba's own thread pool would take longer to wake than a phase lasts, and by def
 safe in threads or after a fork.
 """
 
+import ctypes
 import math
-import os
+import sys
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple, Self
 
 import numpy as np
+from llvmlite import binding
 from numba import types
 from numba.core import cgutils
 
-from mlp_parity.common.jit import emit_call, intrinsic, subkernel
-from mlp_parity.common.threads import thread_share
-from mlp_parity.mlp.engines.compiled.matrix import Pointer, advance
+from mlp_parity.common.compiled.jit import emit_call, intrinsic, subkernel
+from mlp_parity.common.compiled.matrix import Pointer, advance
+from mlp_parity.common.threads import Helpers, one_blas_thread, thread_share
 
-# A member that waits must be able to give its core away. Where it cannot, the leader works alone.
-_CAN_YIELD = hasattr(os, "sched_yield")
-_LARGEST_TEAM = 8 if _CAN_YIELD else 1
+_LARGEST_TEAM = 8
 # In rows × weights. A block's time falls as work / n with n threads, and the cost of handing its
 # values from core to core grows as n, so the best n is the root of their ratio.
 _HANDOVER_COST = 150_000
@@ -35,6 +36,14 @@ _SPINS_BEFORE_YIELDING = 2000
 _CLAIMS = 8
 _CLOSED = 1 << 62
 
+# A member that waits gives its core away, which keeps a busy machine from stalling.
+_YIELD = "mlp_parity_yield"
+if sys.platform == "win32":
+    _system_yield = ctypes.windll.kernel32.SwitchToThread
+else:
+    _system_yield = ctypes.CDLL(None).sched_yield
+binding.add_symbol(_YIELD, ctypes.cast(_system_yield, ctypes.c_void_p).value)
+
 
 class Member(NamedTuple):
     board: Pointer
@@ -42,38 +51,40 @@ class Member(NamedTuple):
     team_size: int
 
 
-def team_size_for(block_work: int) -> int:
-    useful = min(math.isqrt(block_work // _HANDOVER_COST), _LARGEST_TEAM)
-    return min(useful, thread_share()) if useful > 1 else 1
-
-
 class Team:
-    """The threads that help one fit. They start on first need and end with `disband`."""
+    """The threads that help one fit. They start on first need, and end with the `with` block."""
 
     def __init__(self, most_tasks: int) -> None:
         self._board_size = _CLAIMS + max(most_tasks, _LARGEST_TEAM)
-        self._helpers: ThreadPoolExecutor | None = None
+        self._helpers = Helpers()
+        self._on_exit: ExitStack | None = None
+
+    def __enter__(self) -> Self:
+        self._on_exit = ExitStack()
+        # BLAS's idle threads would spin on the cores that the team needs.
+        self._on_exit.enter_context(one_blas_thread())
+        self._on_exit.callback(self._helpers.close)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._on_exit:
+            self._on_exit.close()
+        self._on_exit = None
+
+    def size_for(self, block_work: int) -> int:
+        useful = min(math.isqrt(block_work // _HANDOVER_COST), _LARGEST_TEAM)
+        return min(useful, thread_share()) if useful > 1 and self._on_exit else 1
 
     def run(self, work: Callable[[np.ndarray, int, int], Any], size: int) -> Any:
         """Call `work(board, rank, team size)` in each member, and return the leader's result."""
         board = np.zeros(self._board_size, np.int64)
         if size == 1:
             return work(board, 0, 1)
-        if self._helpers is None:
-            # Compile here, on a closed board, where Ctrl-C can stop it.
-            work(np.full_like(board, _CLOSED), 0, 1)
-            self._helpers = ThreadPoolExecutor(_LARGEST_TEAM - 1, "mlp-parity")
         try:
-            for rank in range(1, size):
-                self._helpers.submit(work, board, rank, size)
+            self._helpers.start([partial(work, board, rank, size) for rank in range(1, size)])
             return work(board, 0, size)
         finally:
             board.fill(_CLOSED)  # A helper that comes late finds nothing to claim or wait for.
-
-    def disband(self) -> None:
-        if self._helpers is not None:
-            self._helpers.shutdown(cancel_futures=True)
-            self._helpers = None
 
 
 @subkernel
@@ -132,7 +143,6 @@ def _atomic_load(typing: Any, pointer: Any) -> Any:
 @intrinsic
 def _yield_core(typing: Any) -> Any:
     def emit(context: Any, builder: Any, *_: Any) -> None:
-        if _CAN_YIELD:
-            emit_call(builder, "sched_yield", [], cgutils.int32_t)
+        emit_call(builder, _YIELD, [], cgutils.int32_t)
 
     return types.none(), emit

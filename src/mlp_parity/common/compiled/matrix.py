@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from numba import types
 from numba.core import cgutils
 
-from mlp_parity.common.jit import emit_call, intrinsic, subkernel
+from mlp_parity.common.compiled.jit import emit_call, intrinsic, subkernel
 
 Pointer = Any
 

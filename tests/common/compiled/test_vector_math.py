@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from scipy.special import expit
 
-from mlp_parity.common import vector_math
-from mlp_parity.common.vector_math import flush_denormals, restore_float_mode
+from mlp_parity.common.compiled import vector_math
+from mlp_parity.common.compiled.vector_math import flush_denormals, restore_float_mode
 
 REFERENCES = {"exp": np.exp, "expm1": np.expm1, "tanh": np.tanh, "logistic": expit, "log": np.log}
 

@@ -12,10 +12,10 @@ from typing import Any
 from numba import types
 from numba.core import cgutils
 
-from mlp_parity.common.jit import intrinsic
-from mlp_parity.common.vector_math import emit_multiply_add
-from mlp_parity.mlp.engines.compiled.matrix import Matrix
-from mlp_parity.mlp.engines.compiled.vectors import SUM_REGISTERS, Vectors, unpack_matrix
+from mlp_parity.common.compiled.jit import intrinsic
+from mlp_parity.common.compiled.matrix import Matrix
+from mlp_parity.common.compiled.vector_math import emit_multiply_add
+from mlp_parity.common.compiled.vectors import SUM_REGISTERS, Vectors, unpack_matrix
 
 # The widest tile is six rows tall.
 PANEL_VECTORS = SUM_REGISTERS // 6
