@@ -178,7 +178,7 @@ def test_categorical_features(X, y, chosen):
     assert_array_equal(fit_and_predict(X, y, categorical_features=chosen), expected)
 
 
-@pytest.mark.parametrize("cell", [np.inf, -1e200, "n/a", {"a": 1}, 1j, pd.Timestamp("2020")])
+@pytest.mark.parametrize("cell", [np.inf, -1e200, "<0.5", {"a": 1}, 1j, pd.Timestamp("2020")])
 @pytest.mark.parametrize("n_rows", [5, 160])
 def test_a_bad_cell_names_its_column(X, y, cell, n_rows):
     model = regressor(epochs=1).fit(X, y)

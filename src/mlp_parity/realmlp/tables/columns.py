@@ -1,139 +1,123 @@
-"""What kind of thing a column holds, and its cells as numbers."""
+"""A column as the fit saw it, and its cells as numbers."""
 
 from contextlib import suppress
-from dataclasses import dataclass
-from datetime import time
-from decimal import Decimal
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
 from functools import cached_property
-from numbers import Real
-from typing import Any, Literal, Self, cast
+from typing import Any, Literal, Self
 
 import numpy as np
 import pandas as pd
 
-Kind = Literal["number", "time", "duration", "category"]
+from mlp_parity.realmlp.tables.cells import GAP_WORDS, distinct, read_cell, tidy
+from mlp_parity.realmlp.tables.kinds import Kind, infer_kind, kind_of_type, kind_of_value
+from mlp_parity.realmlp.tables.levels import LevelIndex, learn_levels
 
-_KIND_OF_INFERRED: dict[str, Kind] = {
-    **dict.fromkeys(("floating", "integer", "mixed-integer-float", "decimal"), "number"),
-    **dict.fromkeys(("datetime64", "datetime", "date"), "time"),
-    **dict.fromkeys(("timedelta64", "timedelta"), "duration"),
-}
-_NUMBER = Real | Decimal | np.bool_
-_LEVEL = str | bytes | _NUMBER | time | pd.Interval | pd.Period
+Clock = Literal["with a time zone", "without a time zone"]
 
 
 @dataclass(frozen=True)
 class Column:
-    """A column as the fit saw it. A category's code is 1 + its position in `levels`."""
+    """A category's code is 1 + its position in `levels`.
+
+    `gap_code` is the level, such as "?" or "NA", that stood for every gap in the fit. `clock` is
+    None for times in UTC, which mean the same with their zone and without it.
+    """
 
     name: str | int
     kind: Kind
     levels: tuple[str, ...] = ()
     has_gaps: bool = False
+    gap_code: int = 0
+    clock: Clock | None = None
 
     @classmethod
-    def learn(cls, name: str | int, parts: list[np.ndarray], categorical: bool) -> Self:
-        """Describe the column whose training and validation cells are `parts`."""
-        kind = "category" if categorical else _infer_kind(name, parts[0])
-        if kind != "category":
-            has_gaps = any(np.isnan(cls(name, kind).encode(part)).any() for part in parts)
-            return cls(name, kind, has_gaps=bool(has_gaps))
-        values = [value for part in parts for value in _factorize(name, part)[1]]
-        try:
-            values.sort()
-        except TypeError:
-            values.sort(key=_label)
-        return cls(name, kind, tuple(dict.fromkeys(map(_label, values))))
+    def learn(
+        cls, name: str | int, cells: np.ndarray, held_out: np.ndarray | None, categorical: bool
+    ) -> Self:
+        """Describe the column from its training cells and its validation cells."""
+        kind = "category" if categorical else infer_kind(name, cells)
+        if kind == "category":
+            positions, values = distinct(name, cells)
+            others = [] if held_out is None else distinct(name, held_out)[1]
+            levels = learn_levels(name, values, others)
+            marks = [code for code, level in enumerate(levels, 1) if tidy(level) in GAP_WORDS]
+            is_marked = len(marks) == 1 and positions.min() >= 0
+            return cls(name, kind, levels, gap_code=marks[0] if is_marked else 0)
+        column = cls(name, kind)
+        if kind == "time":
+            column = replace(column, clock=_clock(column._read(cells)[1]))
+        parts = [cells] if held_out is None else [cells, held_out]
+        return replace(column, has_gaps=any(np.isnan(column.encode(part)).any() for part in parts))
 
     def encode(self, cells: np.ndarray) -> np.ndarray:
         """Return float64 codes (0 if missing or unseen), or numbers or seconds (NaN if missing)."""
         if self.kind == "category":
-            positions, values = _factorize(self.name, cells)
-            codes = [self._codes.get(_label(value), 0) for value in values]
-            return np.array([*codes, 0], dtype=np.float64)[positions]
+            positions, values = distinct(self.name, cells)
+            codes = [self._index.code(value) for value in values]
+            if not any(codes):
+                self._index.refuse_another_type(values)
+            return np.array([*codes, self.gap_code], dtype=np.float64)[positions]
+        if self.kind == "number" and cells.dtype.kind not in "Mmc":
+            with suppress(TypeError, ValueError, OverflowError):
+                plain = np.where(pd.isna(cells), np.nan, cells) if cells.dtype == object else cells
+                return plain.astype(np.float64, copy=False)
+        positions, known = self._read(cells)
+        if not len(known):
+            return np.full(len(cells), np.nan)
+        if self.clock and (clock := _clock(known)) not in (None, self.clock):
+            raise ValueError(
+                f"Column {self.name!r} was fitted on times {self.clock}, but holds times {clock}."
+            )
         try:
-            return _numbers(cells) if self.kind == "number" else _seconds(cells, self.kind)
+            return np.append(_as_floats(known, self.kind), np.nan)[positions]
         except (TypeError, ValueError, OverflowError) as error:
             raise ValueError(f"Column {self.name!r} must hold {self.kind}s: {error}") from error
 
+    def _read(self, cells: np.ndarray) -> tuple[np.ndarray, Any]:
+        """Return each cell's position (-1 for a gap) among values of this column's kind."""
+        if kind_of_type(cells) == self.kind:
+            return pd.factorize(cells)
+        positions, values = distinct(self.name, cells)
+        known: list[Any] = []
+        places = np.full(len(values) + 1, -1)
+        for position, value in enumerate(values):
+            if (read := read_cell(value)) is None:
+                continue
+            if kind_of_value(read) != self.kind:
+                raise ValueError(
+                    f"Column {self.name!r} must hold {self.kind}s, but holds {value!r} in row "
+                    f"{np.argmax(positions == position)}."
+                )
+            places[position] = len(known)
+            known.append(read)
+        return places[positions], known
+
     @cached_property
-    def _codes(self) -> dict[str, int]:
-        return {level: code for code, level in enumerate(self.levels, start=1)}
+    def _index(self) -> LevelIndex:
+        return LevelIndex(self.name, self.levels)
 
 
-def _infer_kind(name: str | int, cells: np.ndarray) -> Kind:
-    if cells.dtype.kind == "U":
-        with suppress(ValueError):  # NumPy turns numbers into text when it stacks them with text.
-            cells = cells.astype(np.float64)
-    if cells.dtype == object:
-        cells = cells[~pd.isna(cells)]
-    if kind := _KIND_OF_INFERRED.get(pd.api.types.infer_dtype(cells)):
-        return kind
-    values = _factorize(name, cells)[1]
-    for value in values:
-        if not isinstance(value, _LEVEL):
-            raise _unusable(name, f"it holds a {type(value).__name__}")
-    others = [value for value in values if not isinstance(value, _NUMBER)]
-    if not any(isinstance(value, _NUMBER) and not _is_whole(value) for value in values):
-        return "category"
-    if others:
-        raise ValueError(
-            f"Column {name!r} mixes fractional numbers with text such as {others[0]!r}. Replace "
-            "the text with NaN, or name the column in categorical_features."
-        )
-    return "number"
+def _clock(times: Any) -> Clock | None:
+    zoned = [each for each in times if getattr(each, "tzinfo", None)]
+    if any(each.utcoffset() for each in zoned):
+        return "with a time zone"
+    return None if zoned else "without a time zone"
 
 
-def _factorize(name: str | int, cells: np.ndarray) -> tuple[Any, list[Any]]:
-    """Return the distinct values, and each cell's position among them (-1 if missing)."""
-    try:
-        positions, values = pd.factorize(cells)
-    except TypeError as error:
-        raise _unusable(name, str(error)) from error
-    return positions, list(pd.Index(values) if cells.dtype.kind in "Mm" else values)
-
-
-def _label(value: Any) -> str:
-    """Name a level so that 1, 1.0 and True agree: a gap alone turns integers into floats."""
-    if isinstance(value, str) or not isinstance(value, _NUMBER):
-        return str(value)
-    return str(int(cast(Any, value)) if _is_whole(value) else float(value))
-
-
-def _is_whole(number: Any) -> bool:
-    return float(number).is_integer()
-
-
-def _numbers(cells: np.ndarray) -> np.ndarray:
-    if cells.dtype.kind in "Mmc":
-        raise TypeError(f"got {cells.dtype}")
-    try:
-        return cells.astype(np.float64, copy=False)
-    except TypeError:
-        return np.where(pd.isna(cells), np.nan, cells).astype(np.float64)
-
-
-def _seconds(cells: np.ndarray, kind: Kind) -> np.ndarray:
-    """Count from 1970 for times, reading one without a zone as UTC."""
-    present = ~pd.isna(cells)
-    seconds = np.full(len(cells), np.nan)
-    if not present.any():
-        return seconds
-    known = cells[present]
-    if _KIND_OF_INFERRED.get(pd.api.types.infer_dtype(known)) != kind:
-        raise TypeError(f"got {known[0]!r}")
+def _as_floats(values: Any, kind: Kind) -> np.ndarray:
+    """Count seconds from 1970 for times, and from midnight for times of day."""
+    if kind == "number":
+        return np.array(values, dtype=np.float64)
+    if isinstance(values, list):
+        values = list(map(_on_a_line, values))
     if kind == "time":
-        elapsed = pd.to_datetime(known, utc=True).tz_localize(None).to_numpy() - np.datetime64(
-            0, "s"
-        )
-    else:
-        elapsed = pd.to_timedelta(known).to_numpy()
-    seconds[present] = elapsed / np.timedelta64(1, "s")
-    return seconds
+        stamps = pd.to_datetime(values, utc=True).tz_localize(None).to_numpy()
+        return (stamps - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+    return pd.to_timedelta(values).to_numpy() / np.timedelta64(1, "s")
 
 
-def _unusable(name: str | int, reason: str) -> TypeError:
-    return TypeError(
-        f"Column {name!r} cannot be used ({reason}): each cell of the X argument must be a "
-        "string, a number, a boolean or a date."
-    )
+def _on_a_line(value: Any) -> Any:
+    if isinstance(value, time):
+        return datetime.combine(date.min, value, tzinfo=None) - datetime.min
+    return value.start_time if isinstance(value, pd.Period) else value

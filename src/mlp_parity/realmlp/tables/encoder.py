@@ -30,11 +30,11 @@ class TableEncoder:
         names = [_plain(label) for label in labels]
         categorical = table.declared | _positions(categorical_features, names)
         named = table.names is not None
-        parts = [table.columns]
+        held_out: Sequence[np.ndarray | None] = [None] * len(names)
         if validation is not None:
-            parts.append(_aligned(validation, names, named, "X_val", "X"))
+            held_out = _aligned(validation, names, named, "X_val", "X")
         columns = (
-            Column.learn(name, [part[position] for part in parts], position in categorical)
+            Column.learn(name, table.columns[position], held_out[position], position in categorical)
             for position, name in enumerate(names)
         )
         return cls(tuple(columns), named)
@@ -68,8 +68,9 @@ def _aligned(
     """Return the table's columns in the order of `names`."""
     if named and table.names is not None and table.names != names:
         by_name = dict(zip(map(_plain, table.names), table.columns, strict=True))
+        fitted = set(names)
         missing = [name for name in names if name not in by_name]
-        unknown = [name for name in by_name if name not in names]
+        unknown = [name for name in by_name if name not in fitted]
         if missing or unknown:
             raise ValueError(
                 f"The columns of {what} are not those that were fitted. "

@@ -1,4 +1,4 @@
-"""pandas, polars and NumPy tables as one NumPy array a column."""
+"""A table from any library as one NumPy array a column."""
 
 import sys
 from collections.abc import Sequence
@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.utils import check_array
+
+from mlp_parity.common.frames import column_names
 
 # Up to here, boxing every cell is quicker than asking pandas for each column.
 _FEW_ROWS = 32
@@ -40,6 +42,13 @@ def read_table(X: Any, *, with_dtypes: bool) -> Table:
     polars = sys.modules.get("polars")
     if polars and isinstance(X, polars.DataFrame):
         return _from_polars(X, polars)
+    arrow = sys.modules.get("pyarrow")
+    if arrow and isinstance(X, arrow.Table | arrow.RecordBatch):
+        return _from_pandas(X.to_pandas(types_mapper=pd.ArrowDtype), with_dtypes)
+    if (names := column_names(X)) is not None:
+        if isinstance(X, np.ndarray):
+            return Table([X[name] for name in names], names)
+        return Table(list(np.asarray(X, dtype=object).T), names)
     if isinstance(X, list | tuple):
         X = np.array(X, dtype=object)  # Any other dtype would turn numbers beside text into text.
     if isinstance(X, np.ma.MaskedArray):
@@ -51,15 +60,16 @@ def read_table(X: Any, *, with_dtypes: bool) -> Table:
 
 def _from_pandas(frame: pd.DataFrame, with_dtypes: bool) -> Table:
     names = frame.columns.tolist()
-    if not with_dtypes and len(frame) <= _FEW_ROWS:
+    # pandas boxes a lone categorical column through floats, which merge long identifiers.
+    if not with_dtypes and len(frame) <= _FEW_ROWS and len(names) > 1:
         return Table(list(frame.to_numpy(dtype=object).T), names)
     columns, declared = [], set()
     for position, (_, series) in enumerate(frame.items()):
-        if isinstance(series.dtype, pd.CategoricalDtype | pd.StringDtype | pd.BooleanDtype):
+        if series.dtype.type is pd.CategoricalDtype.type:  # Arrow's dictionaries too.
             declared.add(position)
-        if series.dtype.kind in "iu" and series.hasnans:
+        if position in declared or (series.dtype.kind in "iub" and series.hasnans):
             series = series.astype(object)  # Floats would merge long identifiers.
-        columns.append(series.to_numpy(dtype=object if position in declared else None))
+        columns.append(series.to_numpy())
     return Table(columns, names, frozenset(declared))
 
 
@@ -69,8 +79,9 @@ def _from_polars(frame: Any, polars: Any) -> Table:
         dtype = series.dtype
         if dtype.is_nested():
             raise TypeError(f"Column {series.name!r} has the nested type {dtype}; flatten it.")
-        if isinstance(dtype, polars.Categorical | polars.Enum | polars.String | polars.Boolean):
+        if isinstance(dtype, polars.Categorical | polars.Enum):
             declared.add(position)
-        boxed = position in declared or (dtype.is_integer() and series.null_count())
+        # `to_numpy` would drop a time zone, and turn integers with gaps into floats.
+        boxed = getattr(dtype, "time_zone", None) or (dtype.is_integer() and series.null_count())
         columns.append(np.array(series.to_list(), dtype=object) if boxed else series.to_numpy())
     return Table(columns, frame.columns, frozenset(declared))

@@ -7,6 +7,7 @@ import pandas as pd
 from sklearn.utils import column_or_1d
 from sklearn.utils.multiclass import check_classification_targets
 
+from mlp_parity.common.frames import column_names, like_columns_of
 from mlp_parity.realmlp.tables.encoder import LARGEST
 
 
@@ -16,9 +17,7 @@ def read_values(y: Any, y_val: Any) -> tuple[tuple[int, ...], np.ndarray, np.nda
     matrix = values.reshape(len(values), -1)
     if y_val is None:
         return values.shape[1:], matrix, None
-    if isinstance(y, pd.DataFrame) and isinstance(y_val, pd.DataFrame) and set(y) == set(y_val):
-        y_val = y_val[y.columns]
-    held = _values(y_val, "y_val")
+    held = _values(like_columns_of(y, y_val), "y_val")
     held = held.reshape(len(held), -1)
     if held.shape[1] != matrix.shape[1]:
         raise ValueError(f"y_val has {held.shape[1]} targets, but y has {matrix.shape[1]}.")
@@ -71,5 +70,5 @@ def _refuse(bad: np.ndarray, y: Any, name: str, what: str) -> None:
     if bad.any():
         row, *target = np.argwhere(bad)[0].tolist()
         if target:
-            name += f" column {y.columns[target[0]] if hasattr(y, 'columns') else target[0]!r}"
+            name += f" column {(column_names(y) or range(bad.shape[1]))[target[0]]!r}"
         raise ValueError(f"Input {name} contains {what} in row {row}.")

@@ -1,0 +1,24 @@
+"""The names of a table's columns, whichever library it comes from."""
+
+from typing import Any
+
+import numpy as np
+
+
+def column_names(table: Any) -> list[Any] | None:
+    """Return None for an array, or anything else whose columns have no names."""
+    if isinstance(table, np.ndarray):
+        names = table.dtype.names
+    elif hasattr(type(table), "column_names"):  # Arrow's `columns` holds the data.
+        names = table.column_names
+    else:
+        names = getattr(table, "columns", None)
+    return None if names is None else list(names)
+
+
+def like_columns_of(y: Any, y_val: Any) -> Any:
+    """Return `y_val` with its columns in the order that they have in `y`."""
+    names, others = column_names(y), column_names(y_val)
+    if names is None or others is None or names == others or set(names) != set(others):
+        return y_val
+    return np.asarray(y_val)[:, [others.index(name) for name in names]]
