@@ -10,6 +10,13 @@ from typing import Any
 _NUMPY_SCALAR = re.compile(r"np\.\w+\(([^()]*)\)|np\.(True|False)_")
 
 
+def store_arguments(estimator: object, arguments: Mapping[str, Any]) -> None:
+    """Keep a constructor's `locals()` as attributes of the same names."""
+    for name, value in arguments.items():
+        if name != "self":
+            setattr(estimator, name, value)
+
+
 def parse_params(params: Mapping[str, Any], known: Collection[str]) -> dict[str, Any]:
     """Turn "(32, 32)", "False" and "None" back into values, and refuse an unknown key."""
     if not isinstance(params, Mapping):

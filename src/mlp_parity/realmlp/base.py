@@ -53,10 +53,6 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
     # The gate puts a run that shows its steps here.
     _start_run = Run
 
-    def _store_parameters(self, arguments: dict[str, Any]) -> None:
-        for name in arguments.keys() - {"self"}:
-            setattr(self, name, arguments[name])
-
     def fit(
         self,
         X: Any,
@@ -66,9 +62,29 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         X_val: Any = None,
         y_val: ArrayLike | None = None,
     ) -> Self:
-        """Train on a pandas, polars or NumPy table. A failure leaves an earlier fit in place.
+        """Train afresh. A failure leaves an earlier fit in place.
 
-        With `X_val` and `y_val`, every row of `X` is trained on and those choose the epoch.
+        Parameters
+        ----------
+        X : DataFrame, array or list of rows, of shape (rows, columns)
+            Numbers, text, categories, dates and gaps, as they come.
+        y : array-like of shape (rows,), or (rows, targets) for the regressor
+            The values or the class labels.
+        sample_weight : array-like of shape (rows,), optional
+            Weights the loss and the validation error. Rows of weight 0 are left out.
+        X_val, y_val : like `X` and `y`, optional
+            Rows that choose the epoch. With them, every row of `X` is trained on.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from mlp_parity import RealMLPRegressor
+        >>> X, y = [[1.5, "a"], [2.5, "b"], [None, "a"]], [1, 2, 3]
+        >>> RealMLPRegressor(epochs=2).fit(X, y, X_val=[[2.0, "b"]], y_val=[2]).n_iter_
+        2
         """
         job, encoder, target = self._plan(X, y, sample_weight, X_val, y_val)
         trained = train_members(job, self._start_run, self.n_jobs, self.progress_bar)
@@ -77,12 +93,45 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         return self
 
     def encode(self, X: Any) -> np.ndarray:
-        """Return the input of `to_torch()`: `X` as float64, with categories as their codes."""
+        """Turn a table into the input of `to_torch()`.
+
+        Parameters
+        ----------
+        X : DataFrame, array or list of rows
+            The fitted columns. Those of a DataFrame are matched by name.
+
+        Returns
+        -------
+        ndarray of float64, of shape (rows, columns)
+            Numbers as they are, times as seconds, and a level as its position from 1. A gap is
+            NaN, and a missing or new level is 0.
+
+        Examples
+        --------
+        >>> from mlp_parity import RealMLPRegressor
+        >>> model = RealMLPRegressor(epochs=1).fit([[1.5, "a"], [2.5, "b"]], [1, 2])
+        >>> model.encode([[7, "B "], ["?", "new"]]).tolist()
+        [[7.0, 2.0], [nan, 0.0]]
+        """
         check_is_fitted(self)
         return self._encoder.encode(read_table(X, with_dtypes=False), type(self).__name__)
 
     def to_torch(self) -> torch.nn.Module:
-        """Return a plain copy of the model, from `encode(X)` to predictions or probabilities."""
+        """Copy the fitted model into plain torch operations, differentiable in its numbers.
+
+        Returns
+        -------
+        torch.nn.Module
+            Maps `encode(X)` to predictions of shape (rows, targets), or to class probabilities.
+
+        Examples
+        --------
+        >>> import torch
+        >>> from mlp_parity import RealMLPRegressor
+        >>> model = RealMLPRegressor(epochs=1).fit([[1.5, "a"], [2.5, "b"]], [1, 2])
+        >>> model.to_torch()(torch.tensor(model.encode([[2.0, "a"]]))).shape
+        torch.Size([1, 1])
+        """
         check_is_fitted(self)
         model = copy.deepcopy(self._model)
         for member in model.members:
@@ -209,6 +258,23 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         model.load_state_dict({name: torch.tensor(each) for name, each in state["weights"].items()})
         encoder = TableEncoder(columns, state["encoder"]["named"])
         self._adopt(recipe, encoder, target, model, histories)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Hold arrays in place of modules: skops can store those, and equal models hash alike."""
+        state = dict(super().__getstate__())
+        if self.__sklearn_is_fitted__():
+            for rebuilt in ("_recipe", "_encoder", "_target", "_model", "histories_"):
+                del state[rebuilt]
+            state["_exported"] = self._export_state()
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = dict(state)
+        exported = state.pop("_exported", None)
+        super().__setstate__(state)
+        if exported is not None:
+            self._import_state(exported)
+            self.__dict__.update(state)
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")

@@ -9,6 +9,7 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils._param_validation import StrOptions
 from torch.nn import functional
 
+from mlp_parity.common.params import store_arguments
 from mlp_parity.common.weights import weight_of_each_class
 from mlp_parity.realmlp.base import BaseRealMLP
 from mlp_parity.realmlp.model.heads import ClassHead, RegressionHead
@@ -75,7 +76,7 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
         progress_bar: bool = False,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self._store_parameters(locals())
+        store_arguments(self, locals())
 
     def predict(self, X: Any) -> np.ndarray:
         """Return float64 predictions, shaped like the `y` that was fitted."""
@@ -151,7 +152,7 @@ class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
         progress_bar: bool = False,
         random_state: int | np.random.RandomState | None = None,
     ) -> None:
-        self._store_parameters(locals())
+        store_arguments(self, locals())
 
     def predict_proba(self, X: Any) -> np.ndarray:
         """Return the probability of each of `classes_`, for each row."""
