@@ -18,7 +18,7 @@ def add_parser(commands: Any) -> None:
     about = "add a case and its golden from your own table"
     parser = commands.add_parser("init", help=about, description=about)
     add = parser.add_argument
-    add("data", type=Path, metavar="DATA", help="a CSV or Parquet file")
+    add("data", type=Path, metavar="DATA", help="a CSV, Excel or Parquet file")
     add("--target", type=_names, required=True, metavar="A,B", help="the columns to predict")
     add("--name", required=True, metavar="SUITE", help="the suite to make, or to add to")
     add("--params", type=_json_object, default={}, metavar="JSON", help="as for MLPRegressor")
@@ -30,6 +30,7 @@ def add_parser(commands: Any) -> None:
     add("--golden", type=Path, default=Path("golden"), metavar="DIR", help="default: ./golden")
     add("--decimal", choices=(".", ","), metavar="MARK", help="'.' or ',', if the CSV is ambiguous")
     add("--encoding", default="utf-8", help="of a CSV; default: utf-8")
+    add("--header", action=argparse.BooleanOptionalAction, help="without one, columns count from 0")
     parser.set_defaults(run=run)
 
 
@@ -40,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
 
     # Before scikit-learn loads, so that a file is refused at once.
     table, test = (
-        path and read_table(path, args.target, args.decimal, args.encoding)
+        path and read_table(path, args.target, args.decimal, args.encoding, args.header)
         for path in (args.data, args.test)
     )
     from mlp_parity.harness.intake.adding import Place, add_case

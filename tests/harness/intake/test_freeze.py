@@ -135,7 +135,7 @@ def test_a_model_that_cannot_be_reproduced_is_refused(split, make, message):
         (lambda X, y: (X, y[1:]), "y_test has 14 rows, and X_test has 15"),
         (lambda X, y: (X, y.dy), "same number of columns"),
         (lambda X, y: (X, y * np.nan), "y_test: .*NaN"),
-        (lambda X, y: (np.broadcast_to(0.0, (10**9, 3)), y), "limit of 5,000,000 values"),
+        (lambda X, y: (np.broadcast_to(0.0, (10**9, 3)), y), "limit of 100,000,000 values"),
     ],
 )
 def test_bad_held_out_rows_are_refused(split, spoil, message):

@@ -140,7 +140,7 @@ def test_nothing_is_overwritten_or_written_outside(init, options, message):
         (("--params", '{"alpha": -1}'), "'alpha' parameter"),
         (("--params", '{"random_state": 1.5}'), "integer random_state"),
         (("--params", '{"hidden_layer_sizes": [0]}'), "hidden_layer_sizes"),
-        (("--params", '{"hidden_layer_sizes": [99999, 99999]}'), "the limit is 2,000,000"),
+        (("--params", '{"hidden_layer_sizes": [99999, 99999]}'), "the limit is 10,000,000"),
         (("--params", '{"solver": "sgd", "learning_rate_init": 1e9}'), "cannot fit"),
         (("--features", "a,dy"), "both a feature and a target"),
         (("--features", "a,A"), "named twice"),

@@ -11,9 +11,9 @@ from mlp_parity.harness.intake.files import read_table
 from mlp_parity.harness.intake.limits import IntakeError
 
 
-def read(content, features=None, targets=("dy",), classify=False, **options):
+def read(content, features=None, targets=("dy",), classify=False, name="t.csv", **options):
     """The file is its own test set, so X_test and y_test are all of its rows, in order."""
-    path = Path("t.parquet" if isinstance(content, pd.DataFrame) else "t.csv")
+    path = Path("t.parquet" if isinstance(content, pd.DataFrame) else name)
     if isinstance(content, pd.DataFrame):
         pytest.importorskip("pyarrow")
         content.to_parquet(path)
@@ -37,6 +37,9 @@ SAVED = {
     "semicolons and decimal commas": semicolons,
     "tabs": lambda text: text.replace(",", "\t"),
     "spaces": lambda text: text.replace(",", " , "),
+    "columns parted by spaces": lambda text: text.replace(",", "   ").replace("\n", " \n\n "),
+    "numpy.savetxt": lambda text: "# Fit of dy in all the runs\n# " + text.replace(",", " "),
+    "no-break spaces": lambda text: text.replace(",", "\xa0,"),
     "byte-order mark": lambda text: "\ufeff" + text,
     "Windows": lambda text: text.replace("\n", "\r\n"),
     "old Mac": lambda text: text.replace("\n", "\r"),
@@ -77,6 +80,7 @@ def test_a_file_as_people_save_it_gives_the_very_same_numbers(frame, saved):
         ("1,2,5,4", r"row 5: it has 4 cell"),
         ("Source: the lab", r"row 5: .*no part of the table"),
         ('1,"2,4', r"row 5: this is not valid CSV"),
+        ("1,2\x005,4", r"row 5: a NUL byte"),
         ("a,b,dy", r"row 5, column 'a': 'a' repeats the header"),
     ],
 )
@@ -92,7 +96,7 @@ def test_a_bad_row_is_named_as_the_user_sees_it(row, message):
         ("a,b,dy\n", "a header but no rows"),
         ("1,2,3\n4,5,6\n", "has no header"),
         ("a,b,dy\n1,2,4\n", r"has 1 row\(s\)"),
-        ("a b dy\n1 2 4\n", "Separate columns with"),
+        ("a:b:dy\n1:2:4\n", "Separate columns with"),
         ("a,b,dyy\n1,2,4\n", "Unknown column 'dy'. Did you mean 'dyy'"),
         ("7,8,9\na,b,dy\n1,2,4\n", "row 1: these numbers stand above the header"),
         ("a,b,dy\nmm,s,mm\n1,2,4\n", "row 2, column 'a'.*units"),
@@ -136,7 +140,11 @@ def test_whatever_is_left_out_or_converted_is_said(frame):
 
 @pytest.mark.parametrize(
     ("cells", "labels"),
-    [(["1", "2.0"], [1, 2]), (["cat", "None"], ["cat", "None"]), (["01", "1"], ["01", "1"])],
+    [
+        (["1", "2.0"], [1, 2]),
+        (["1e0", "-2.00"], [1, -2]),
+        *((pair, pair) for pair in (["cat", "None"], ["01", "1"], ["+", "-"], ["NA", "EU"])),
+    ],
 )
 def test_labels_keep_their_kind(cells, labels):
     text = "a,dy\n" + "\n".join(f"{row % 3},{cells[row % 2]}" for row in range(12))
@@ -147,6 +155,78 @@ def test_labels_keep_their_kind(cells, labels):
 def test_a_bad_label_is_named(label):
     with pytest.raises(IntakeError, match="row 5, column 'dy'"):
         read(with_row(f"1,2,{label}"), classify=True)
+
+
+@pytest.mark.parametrize("labels", ["cat dog NA", "cat dog -", "YES NO NA", "+ - ?"])
+def test_a_gap_among_words_is_no_class(labels):
+    text = "a,dy\n" + "\n".join(f"{row},{labels.split()[row % 3]}" for row in range(12))
+    with pytest.raises(IntakeError, match=r"row 4, column 'dy'.*missing value"):
+        read(text, classify=True)
+
+
+def test_a_row_keeps_its_line_below_cells_of_several_lines():
+    text = 'a,note,dy\n1,"two\n\nlines",2\n\n' + "3,x,4\n" * 10
+    assert read(text, ["a"]).arrays["y_test"].tolist() == [2] + [4] * 10
+    with pytest.raises(IntakeError, match="row 16, column 'a'"):
+        read(text + "?,x,4\n", ["a"])
+
+
+@pytest.mark.parametrize("name", ["t.csv.gz", "t.csv.bz2", "t.csv.xz", "t.zip", "t.xlsx"])
+def test_packed_files_and_workbooks(frame, name):
+    frame = frame.round(9).assign(flag=frame.a > 0)
+    (frame.to_excel if name == "t.xlsx" else frame.to_csv)(name, index=False)
+    content = Path(name).read_bytes()
+    plain = read(frame.to_csv(index=False))
+    assert npz.digest(read(content, name=name).arrays) == npz.digest(plain.arrays)
+    with pytest.raises(IntakeError, match="cannot be read"):
+        read(content[: len(content) // 2], name=name)
+
+
+def test_a_workbook_is_read_from_the_sheet_with_the_target_and_keeps_its_row_numbers(frame):
+    def workbook():
+        with pd.ExcelWriter("t.xlsx") as book:
+            pd.DataFrame({"About": ["Run 7"]}).to_excel(book, sheet_name="Notes")
+            frame.to_excel(book, sheet_name="Data", index=False, startrow=2, startcol=1)
+        return read(Path("t.xlsx").read_bytes(), name="t.xlsx")
+
+    frame = frame.rename(columns={"a": "a\n(mm)"})
+    assert workbook().notes == ["Read sheet 'Data' of t.xlsx, and no other."]
+    assert workbook().features == ["a (mm)", "b", "c", "dz"]
+    frame.loc[6, "b"] = np.nan
+    with pytest.raises(IntakeError, match="row 10, column 'b': the cell is empty"):
+        workbook()
+
+
+@pytest.mark.parametrize(
+    "row", ["1.5,0,2", "0,1,2", "0 1.5 2", "1,5;0;2", "NA,0,2", "1.5,0,setosa", "1.5,3,2\n1.5,0,2"]
+)
+def test_a_row_of_data_is_never_taken_for_the_header(row):
+    with pytest.raises(IntakeError, match=r"has no header.*--no-header"):
+        read(f"{row}\n" * 12, targets=["0"])
+
+
+@pytest.mark.parametrize("saved", ["clean", "title", "byte-order mark", *list(SAVED)[1:5]])
+def test_without_a_header_columns_count_from_zero(frame, saved):
+    text = SAVED[saved](frame.to_csv(index=False, header=False, lineterminator="\n"))
+    data = read(text, targets=["0"], has_header=False).arrays
+    np.testing.assert_array_equal(np.c_[data["y_test"], data["X_test"]], frame)
+
+
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [("0,1,2", {}), ("400,410,420", {}), ("7,2.5,y", {}), ("7,2.5,3", {"has_header": True})],
+)
+def test_numbers_may_name_columns(header, options):
+    *features, target = header.split(",")
+    data = read(header + "\n0.5,1,3" * 12, targets=[target], **options)
+    assert (data.features, len(data.arrays["y_test"])) == (features, 12)
+
+
+@pytest.mark.parametrize("separator", ",;")
+def test_a_name_may_hold_a_comma(frame, separator):
+    text = frame.add_suffix(", mm").to_csv(index=False, sep=separator)
+    data = read(text, ["b", "mm", "a, mm"], ["dy", "mm"])
+    assert (data.features, data.targets) == (["b, mm", "a, mm"], ["dy, mm"])
 
 
 def test_parquet_and_csv_agree_to_the_bit(frame):
@@ -172,13 +252,17 @@ def test_a_damaged_parquet_file_is_named():
         read_table(Path("t.parquet"), ["dy"])
 
 
-def test_input_past_a_limit_is_refused_unread():
-    with Path("huge.csv").open("wb") as file:
-        file.truncate(limits.MAX_FILE_BYTES + 1)
-    with pytest.raises(IntakeError, match="limit of 100 MB"):
-        read_table(Path("huge.csv"), ["dy"])
-    rows = limits.MAX_VALUES // 2 + 1
-    with pytest.raises(IntakeError, match="limit of 5,000,000 values"):
-        read(pd.DataFrame({"a": np.zeros(rows, "int8"), "dy": np.zeros(rows, "int8")}))
-    with pytest.raises(IntakeError, match="limit of 5,000,000 values"):
-        read("a,dy\n" + "1,2\n" * rows)
+@pytest.mark.parametrize("saved", [lambda frame: frame, lambda frame: frame.to_csv(index=False)])
+def test_the_limit_counts_the_columns_in_use(frame, saved, monkeypatch):
+    monkeypatch.setattr(limits, "MAX_VALUES", 2 * 60 * 3)
+    assert read(saved(frame), ["a", "b"]).features == ["a", "b"]
+    with pytest.raises(IntakeError, match="4 columns in use, holds more than the limit of 360"):
+        read(saved(frame), ["a", "b", "c"])
+
+
+def test_a_table_of_five_million_values_is_read():
+    row = ",".join("0123456" * 112)
+    header = ",".join(["dy", *(f"pixel{i}" for i in range(783))])
+    Path("t.csv").write_text(header + f"\n{row}" * 7_000)
+    data = dataset(read_table(Path("t.csv"), ["dy"]), None, ["dy"], None, classify=False)
+    assert data.arrays["X_train"].shape == (5_600, 783)

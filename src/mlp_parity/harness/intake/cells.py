@@ -1,71 +1,70 @@
 """What the cells of a table mean: numbers and class labels, or an error that names the cell."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable
 
 import numpy as np
+import pandas as pd
 
 from mlp_parity.harness.intake.limits import MIN_ROWS, IntakeError
-from mlp_parity.harness.intake.table import Table, listed
+from mlp_parity.harness.intake.table import GAP, NUMBER, Table, listed
 
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)([eE][-+]?\d+)?", re.ASCII)
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[-+]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")
-_GAP = re.compile(r"|nan|n/?a|<na>|null|-+|\?|#[a-z/0]+[!?]?", re.IGNORECASE)
 _INFINITE = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
 _TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?\b.*|(sum|mean|average):?", re.IGNORECASE)
-_TRUTH = {"true": 1.0, "false": 0.0}
-_MARKS = {".": "point", ",": "comma"}
 _LARGEST_WHOLE = 2**53
 
 
-def numbers(table: Table, columns: Sequence[int]) -> np.ndarray:
-    """Return the columns as float64, each cell as the float nearest to its text."""
-    truths = [c for c in columns if all(cell.lower() in _TRUTH for cell in table.columns[c])]
-    written = [column for column in columns if column not in truths]
-    first_row = [table.columns[column][0] for column in written]
-    if len(first_row) > 1 and not any(map(_NUMBER.fullmatch, first_row)):
-        problem = "is not a number, nor is the rest of the row. If it holds units, delete the row."
-        if all(_NUMBER.fullmatch(table.columns[column][-1]) for column in written):
-            raise table.fault(0, written[0], problem)
-    for column in written:
-        _refuse_other_than_numbers(table, column)
-    _refuse_unclear_decimals(table, written)
-    if truths:
-        names = listed([table.header[column] for column in truths])
+def numbers(table: Table, frame: pd.DataFrame) -> np.ndarray:
+    """Return loaded columns as float64. Those that pandas did not find plain are read as text."""
+    kinds = np.array([dtype.kind for dtype in frame.dtypes])
+    values, parsed = np.full(frame.shape, np.nan), np.isin(kinds, [*"biuf"])
+    values[:, parsed] = frame.loc[:, parsed].to_numpy(np.float64)
+    truths = kinds == "b"
+    extremes = np.maximum(values.max(axis=0), -values.min(axis=0))
+    doubtful = np.flatnonzero(~(extremes < _LARGEST_WHOLE))
+    if len(doubtful):
+        text = table.text(frame.columns[doubtful].tolist())
+        if len(doubtful) == (~truths).sum() > 1:
+            _refuse_units(table, frame.columns[doubtful[0]], text)
+        for place, cells in zip(doubtful, text.T, strict=True):
+            truths[place] = all(cell.lower() in ("true", "false") for cell in cells)
+            if truths[place]:
+                values[:, place] = [cell.lower() == "true" for cell in cells]
+            else:
+                values[:, place] = _floats(table, frame.columns[place], cells)
+    if truths.any():
+        names = listed([table.header[column] for column in frame.columns[truths]])
         table.notes.append(f"Read True as 1 and False as 0 in {names}.")
-    for kind in dict.fromkeys(table.stored_as[c] for c in written if c in table.stored_as):
-        names = listed([table.header[c] for c in written if table.stored_as.get(c) == kind])
-        table.notes.append(f"Read as float64 what is stored as {kind}: {names}.")
-    return np.column_stack(
-        [
-            [_TRUTH[cell.lower()] for cell in table.columns[c]]
-            if c in truths
-            else _floats(table, c)
-            for c in columns
-        ]
-    )
+    # Adding zero turns -0.0 into 0.0: programs differ in which of the two they write.
+    values += 0.0
+    return values
 
 
 def labels(table: Table, column: int) -> np.ndarray:
     """Return class labels as integers if that is how they are written, and otherwise as text."""
-    cells = table.columns[column]
-    for row, cell in enumerate(cells):
-        if _GAP.fullmatch(cell):
-            raise table.fault(row, column, _why_no_number(cell))
-    mostly_numbers = 2 * sum(bool(_NUMBER.fullmatch(cell)) for cell in cells) > len(cells)
-    if not mostly_numbers or any(re.match(r"0\d", cell) for cell in cells):
-        return np.array(cells)
-    values = numbers(table, [column])[:, 0]
+    cells = table.text([column])[:, 0]
+    codes, classes = pd.factorize(cells)
+    for code, label in enumerate(classes):
+        if GAP.fullmatch(label) and not _is_class(label, classes):
+            problem = _why_no_number(label) + (" If it is a class, rename it." if label else "")
+            raise table.fault(int(np.argmax(codes == code)), column, label, problem)
+    is_number = np.array([bool(NUMBER.fullmatch(label)) for label in classes])
+    if 2 * is_number[codes].sum() <= len(cells) or any(re.match(r"0\d", c) for c in classes):
+        return cells.astype(str)
+    if all(re.fullmatch(r"-?[0-9]{1,15}(\.0)?", label) for label in classes):
+        return classes.astype(np.float64).astype(np.int64)[codes]
+    values = numbers(table, table.load([column]))[:, 0]
     for row in np.flatnonzero((values % 1 != 0) | (np.abs(values) > _LARGEST_WHOLE)).tolist():
-        raise table.fault(row, column, "is no class label. For a regression, drop --classifier.")
+        problem = "is no class label. For a regression, drop --classifier."
+        raise table.fault(row, column, cells[row], problem)
     return values.astype(np.int64)
 
 
 def refuse_labelled_totals(table: Table) -> None:
-    for cells in table.columns:
-        if _TOTAL.fullmatch(cells[-1]) and cells.count(cells[-1]) == 1:
-            raise _totals(table, f"it says {cells[-1]!r}")
+    for column, cell in table.last_row.items():
+        if _TOTAL.fullmatch(cell) and (table.text([column]) == cell).sum() == 1:
+            raise _totals(table, f"it says {cell!r}")
 
 
 def refuse_unlabelled_totals(table: Table, values: np.ndarray) -> None:
@@ -85,72 +84,54 @@ def _totals(table: Table, evidence: str) -> IntakeError:
     )
 
 
-def _refuse_other_than_numbers(table: Table, column: int) -> None:
-    cells = table.columns[column]
+def _is_class(label: str, classes: Iterable[str]) -> bool:
+    """`-` beside `+` is a class, as is `NA` among codes such as `EU`. Elsewhere they are gaps."""
+    others = [other for other in classes if not GAP.fullmatch(other)]
+    if label.startswith("-"):
+        return any(re.fullmatch(r"\++", other) for other in others)
+    if label.lower() != "na" or "yes" in map(str.lower, others):
+        return False
+    if label.isupper():
+        return any(other.isupper() and other.isalpha() and len(other) > 1 for other in others)
+    return any(len(other) == 2 and other.isalpha() for other in others)
+
+
+def _refuse_units(table: Table, column: int, text: np.ndarray) -> None:
+    if not any(map(NUMBER.fullmatch, text[0])) and all(map(NUMBER.fullmatch, text[-1])):
+        problem = "is not a number, nor is the rest of the row. If it holds units, delete the row."
+        raise table.fault(0, column, text[0, 0], problem)
+
+
+def _floats(table: Table, column: int, cells: np.ndarray) -> list[float]:
+    other_mark = "," if table.decimal == "." else "."
+    values = []
     for row, cell in enumerate(cells):
-        if _NUMBER.fullmatch(cell):
-            continue
-        if cell == table.header[column]:
-            raise table.fault(row, column, "repeats the header. Delete the row.")
-        if _GROUPED.fullmatch(cell) or any(map(_NUMBER.fullmatch, cells)):
-            raise table.fault(row, column, _why_no_number(cell))
-        problem = "is not a number" if cell else "is empty"
-        raise table.fault(
-            row,
-            column,
-            f"{problem}, and the column holds no number at all. Write it as numbers, leave it out "
-            "with --features, or, if it is a target of class labels, add --classifier.",
-        )
+        if other_mark in cell or not NUMBER.fullmatch(cell):
+            raise table.fault(row, column, cell, _problem(cell, table.header[column], cells))
+        values.append(value := float(cell.replace(",", ".")))
+        if np.isinf(value) or (cell.lstrip("+-").isdigit() and int(cell) != value):
+            problem = "does not fit a float64. Scale the column, or leave it out."
+            raise table.fault(row, column, cell, problem)
+    return values
+
+
+def _problem(cell: str, name: str, cells: np.ndarray) -> str:
+    if cell == name:
+        return "repeats the header. Delete the row."
+    if _GROUPED.fullmatch(cell) or any(map(NUMBER.fullmatch, cells)):
+        return _why_no_number(cell)
+    return (
+        f"{'is not a number' if cell else 'is empty'}, and the column holds no number at all. "
+        "Write it as numbers, leave it out with --features, or, if it is a target of class "
+        "labels, add --classifier."
+    )
 
 
 def _why_no_number(cell: str) -> str:
-    if _GAP.fullmatch(cell):
+    if GAP.fullmatch(cell):
         return f"is {'a missing value' if cell else 'empty'}. Fill it in, or delete the row."
     if _INFINITE.fullmatch(cell):
         return "is infinite. Replace it, or delete the row."
     if _GROUPED.fullmatch(cell):
         return "has a thousands separator. Save the numbers without it."
     return "is not a number. Write it plainly, as in -1234.5, or delete the row."
-
-
-def _refuse_unclear_decimals(table: Table, columns: Sequence[int]) -> None:
-    """A file has one decimal mark, and some number has to show that it is not for thousands."""
-    first: dict[str, tuple[int, int]] = {}
-    certain = set()
-    for mark in _MARKS:
-        marked = (
-            (r, c) for c in columns for r, cell in enumerate(table.columns[c]) if mark in cell
-        )
-        for row, column in marked:
-            first.setdefault(mark, (row, column))
-            if not _MAYBE_THOUSANDS.fullmatch(table.columns[column][row]):
-                certain.add(mark)
-                break
-    if not first:
-        return
-    decimal = table.decimal or max(first, key=certain.__contains__)
-    for mark in first.keys() - {decimal}:
-        raise table.fault(
-            *first[mark],
-            f"has a {_MARKS[mark]}, but the file's decimal mark is the {_MARKS[decimal]}. "
-            "Save the numbers with one decimal mark and no thousands separator.",
-        )
-    if decimal not in (*certain, table.decimal, table.usual_decimal):
-        raise table.fault(
-            *first[decimal],
-            f"is ambiguous. If the {_MARKS[decimal]} is a decimal mark, add --decimal '{decimal}'; "
-            "if it separates thousands, save the numbers without it.",
-        )
-
-
-def _floats(table: Table, column: int) -> np.ndarray:
-    cells = table.columns[column]
-    # Adding zero turns -0.0 into 0.0: programs differ in which of the two they write.
-    values = np.array([float(cell.replace(",", ".")) for cell in cells]) + 0.0
-    for row in np.flatnonzero(np.abs(values) >= _LARGEST_WHOLE).tolist():
-        whole = cells[row].lstrip("+-").isdigit()
-        if np.isinf(values[row]) or (whole and int(cells[row]) != float(values[row])):
-            raise table.fault(
-                row, column, "does not fit a float64. Scale the column, or leave it out."
-            )
-    return values

@@ -1,5 +1,6 @@
 """From the user's tables to the four arrays of a case."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,7 +8,12 @@ import numpy as np
 
 from mlp_parity.harness.goldens import npz
 from mlp_parity.harness.intake import cells
-from mlp_parity.harness.intake.limits import MIN_ROWS, IntakeError
+from mlp_parity.harness.intake.limits import (
+    MAX_VALUES,
+    MIN_ROWS,
+    IntakeError,
+    refuse_too_many_values,
+)
 from mlp_parity.harness.intake.table import Table, listed
 
 _ONE_ROW_IN = 5
@@ -29,16 +35,20 @@ def dataset(
     classify: bool,
 ) -> Dataset:
     """Without `features`, use every column but the targets; without `test`, hold a fifth out."""
-    targets = [table.header[table.find(name)] for name in targets]
-    features = [table.header[table.find(name)] for name in features or _others(table, targets)]
-    for name in targets:
-        if name in features:
-            raise IntakeError(f"Column {name!r} cannot be both a feature and a target.")
-    for names in (features, targets):
-        if len(set(names)) < len(names):
-            raise IntakeError(f"Column {max(names, key=names.count)!r} is named twice.")
+    targets, chosen = table.names(targets), bool(features)
+    features = table.names(features) if features else _others(table, targets)
+    for name, count in Counter(features + targets).items():
+        if count > 1:
+            both = name in features and name in targets
+            problem = "cannot be both a feature and a target" if both else "is named twice"
+            raise IntakeError(f"Column {name!r} {problem}.")
+    width = len(features) + len(targets)
+    n_rows = sum(each.count_rows(MAX_VALUES // width) for each in (table, test) if each)
+    refuse_too_many_values(n_rows * width, f"{table.path}, in the {width} columns in use,")
 
     X, y = _arrays(table, features, targets, classify)
+    if table.unnamed and not chosen:
+        raise _saved_index(table, min(table.unnamed))
     if len(X) < MIN_ROWS:
         raise IntakeError(f"{table.path} has {len(X)} row(s), and a case needs {MIN_ROWS}.")
     if test:
@@ -58,36 +68,40 @@ def dataset(
 
 
 def _others(table: Table, targets: Sequence[str]) -> list[str]:
-    names = []
-    for column, name in enumerate(table.header):
-        if name in targets or not (name or any(table.columns[column])):
-            continue
-        if column in table.index_columns:
-            what = f"{name!r} looks like" if name else "has no name, like"
-            raise IntakeError(
-                f"{table.path}: column {column + 1} {what} a saved row index. Save the table "
-                "without it (index=False in pandas), or choose the columns with --features."
-            )
-        names.append(name)
-    if not names:
+    taken = {"", *targets}
+    columns = [column for column, name in enumerate(table.header) if name not in taken]
+    if saved := table.index_columns.intersection(columns):
+        raise _saved_index(table, min(saved))
+    if not columns:
         raise IntakeError(f"{table.path} has no column besides the targets to learn from.")
-    return names
+    return [table.header[table.find(table.header[column])] for column in columns]
+
+
+def _saved_index(table: Table, column: int) -> IntakeError:
+    name = table.header[column]
+    what = f"{name!r} looks like" if name else "has no name, like"
+    return IntakeError(
+        f"{table.path}: column {column + 1} {what} a saved row index. Save the table "
+        "without it (index=False in pandas), or choose the columns with --features."
+    )
 
 
 def _arrays(
     table: Table, features: Sequence[str], targets: Sequence[str], classify: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     inputs, outputs = ([table.find(name) for name in names] for names in (features, targets))
+    has_labels = classify and len(outputs) == 1
+    frame = table.load(inputs if has_labels else inputs + outputs)
+    used = {*inputs, *outputs}
     unused = [
         name or f"column {column + 1}"
         for column, name in enumerate(table.header)
-        if column not in inputs + outputs and (name or any(table.columns[column]))
+        if column not in used and (name or column in table.unnamed)
     ]
     if unused:
         table.notes.append(f"Columns of {table.path.name} not used: {listed(unused)}.")
     cells.refuse_labelled_totals(table)
-    has_labels = classify and len(outputs) == 1
-    values = cells.numbers(table, inputs if has_labels else inputs + outputs)
+    values = cells.numbers(table, frame)
     cells.refuse_unlabelled_totals(table, values)
     X, y = values[:, : len(inputs)], values[:, len(inputs) :]
     if has_labels:
@@ -95,7 +109,7 @@ def _arrays(
     if classify:
         for row, output in np.argwhere((y != 0) & (y != 1)):
             problem = "is neither 0 nor 1, as it must be where a classifier has several targets."
-            raise table.fault(row, outputs[output], problem)
+            raise table.fault(row, outputs[output], f"{y[row, output]:g}", problem)
         return X, y.astype(np.int64)
     return X, y[:, 0] if len(outputs) == 1 else y
 

@@ -1,179 +1,150 @@
-"""Reading CSV and Parquet into a `Table`. No cell is interpreted here."""
+"""Opening a file as a `Table`, by its format."""
 
-import csv
 import io
-import re
+import lzma
+import zlib
+from collections import deque
 from collections.abc import Iterator, Sequence
-from itertools import islice
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import IO, Any
+from zipfile import BadZipFile
+
+import numpy as np
+import pandas as pd
+from pandas.io.common import get_handle
 
 from mlp_parity.common.extras import require
-from mlp_parity.harness.intake.limits import MAX_FILE_BYTES, IntakeError, refuse_too_many_values
-from mlp_parity.harness.intake.table import Table, unknown_column
+from mlp_parity.harness.intake.delimited import DelimitedTable
+from mlp_parity.harness.intake.header import HEAD_LINES
+from mlp_parity.harness.intake.limits import IntakeError
+from mlp_parity.harness.intake.table import Table, listed
 
-_SEPARATORS = ",;\t|"
-_HEADER_WITHIN = 100
-_NUMBER_LIKE = re.compile(r"[-+.,]*\d[-+.,\deE]*")
-_INDEX_NAME = re.compile(r"|index|level_\d+|Unnamed: ?\d+(\.\d+)?|__index_level_\d+__")
-Row = tuple[int, list[str]]
+_DAMAGED = (OSError, EOFError, BadZipFile, zlib.error, lzma.LZMAError)
 
 
 def read_table(
-    path: Path, targets: Sequence[str], decimal: str | None = None, encoding: str = "utf-8"
+    path: Path,
+    targets: Sequence[str],
+    decimal: str | None = None,
+    encoding: str = "utf-8",
+    has_header: bool | None = None,
 ) -> Table:
     if not path.is_file():
         raise IntakeError(f"There is no file {path}.")
-    if path.stat().st_size > MAX_FILE_BYTES:
-        raise IntakeError(
-            f"{path} is larger than the limit of {MAX_FILE_BYTES // 10**6} MB. Use a sample of it."
-        )
-    if path.suffix.lower() in (".parquet", ".pq"):
-        table = _read_parquet(path)
+    suffix = path.suffix.lower()
+    if suffix in (".xls", ".xlsb", ".ods"):
+        raise IntakeError(f"{path} is a workbook in a format that is not read. Save it as .xlsx.")
+    table: Table
+    if suffix in (".parquet", ".pq"):
+        table = ParquetTable(path)
+    elif suffix in (".xlsx", ".xlsm"):
+        table = _workbook(path, targets, decimal, has_header)
     else:
-        table = _read_csv(path, targets, decimal, encoding)
-    if not table.row_numbers:
-        raise IntakeError(f"{path} has a header but no rows.")
+        table = DelimitedTable(path, partial(_text, path, encoding), targets, decimal, has_header)
+    table.names(targets)
     return table
 
 
-def _read_csv(path: Path, targets: Sequence[str], decimal: str | None, encoding: str) -> Table:
+@contextmanager
+def _text(path: Path, encoding: str) -> Iterator[IO[str]]:
+    """pandas unpacks the file, by its suffix."""
     try:
-        text = path.read_text(encoding).removeprefix("\ufeff")
+        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as handles:
+            yield io.TextIOWrapper(handles.handle, _without_mark(encoding))
     except UnicodeError as error:
         raise IntakeError(
             f"{path} is not {encoding} text ({error}). Save it as CSV in UTF-8, or name its "
             "encoding, as in --encoding cp1252 or --encoding utf-16."
         ) from None
-    except LookupError:
-        raise IntakeError(f"Unknown encoding {encoding!r}.") from None
-    separator, header_line = _find_header(path, text, targets)
-    filled = text.rstrip(f"{separator}\n ")
-    refuse_too_many_values(filled.count(separator) + filled.count("\n"), path)
-
-    rows, above = _rows(path, text, separator), []
-    for line, header in rows:
-        if line == header_line:
-            break
-        if len(cells := [*filter(None, header)]) > 1 and all(map(_NUMBER_LIKE.fullmatch, cells)):
-            raise IntakeError(
-                f"{path}, row {line}: these numbers stand above the header, which is in row "
-                f"{header_line}. Put the header first, or delete the row."
-            )
-        above.append(line)
-    lines, body = _body(path, rows, (header_line, header), separator)
-    notes = [f"Skipped {len(above)} line(s) of text above the header of {path.name}."]
-    return Table(
-        path,
-        header,
-        list(zip(*body, strict=False)),
-        lines,
-        decimal,
-        usual_decimal=None if separator == ";" else ".",
-        index_columns=_named_like_an_index(header),
-        notes=notes if above else [],
-    )
+    except IntakeError:
+        raise
+    except (*_DAMAGED, ValueError, LookupError) as error:
+        raise IntakeError(f"{path} cannot be read: {error}") from None
 
 
-def _body(
-    path: Path, rows: Iterator[Row], header: Row, separator: str
-) -> tuple[list[int], list[list[str]]]:
-    """A separator may end the header or every row. In only some rows, it means shifted cells."""
-    width = len(header[1])
-    named = max(i for i, name in enumerate(header[1], 1) if name)
-    lines, body, first = [], [], None
-    for line, cells in rows:
-        first = first or (line, cells)
-        if len(cells) < named or any(cells[width:]):
-            raise _ragged(path, (line, cells), header, separator)
-        if len(cells) != len(first[1]):
-            raise _ragged(path, first if len(cells) == width else (line, cells), header, separator)
-        lines.append(line)
-        body.append(cells + [""] * (width - len(cells)))
-        refuse_too_many_values(len(body) * width, path)
-    return lines, body
+def _without_mark(encoding: str) -> str:
+    return "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
 
 
-def _rows(path: Path, text: str, separator: str, strict: bool = True) -> Iterator[Row]:
-    """Yield each row that holds anything, with the line on which it starts."""
-    reader = csv.reader(
-        io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=strict
-    )
-    line = 1
+def _workbook(
+    path: Path, targets: Sequence[str], decimal: str | None, has_header: bool | None
+) -> Table:
+    """Read the first sheet that has the targets, as the CSV file that it would be saved as."""
+
+    def sheet_table(sheet: str, n_rows: int | None = None) -> Table:
+        cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=n_rows)
+        # A row has to stay one line, so that it keeps its number.
+        text = cells.replace(r"[\r\n]+", " ", regex=True).to_csv(header=False, index=False)
+        return DelimitedTable(path, partial(io.StringIO, text, None), targets, decimal, has_header)
+
+    def has_targets(sheet: str) -> bool:
+        with suppress(IntakeError):
+            return bool(sheet_table(sheet, HEAD_LINES).names(targets))
+        return False
+
     try:
-        for cells in reader:
-            if any(cells := [cell.strip() for cell in cells]):
-                yield line, cells
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if strict:
-            raise IntakeError(
-                f"{path}, row {line}: this is not valid CSV ({error}). Look for a stray quote."
-            ) from None
+        book = pd.ExcelFile(path, engine="openpyxl")
+    except (*_DAMAGED, KeyError, SyntaxError, ValueError) as error:
+        raise IntakeError(f"{path} cannot be read as a workbook: {error}") from None
+    with book:
+        sheet = next(filter(has_targets, book.sheet_names), book.sheet_names[0])
+        table = sheet_table(sheet)
+        if len(book.sheet_names) > 1:
+            table.notes.insert(0, f"Read sheet {sheet!r} of {path.name}, and no other.")
+    return table
 
 
-def _find_header(path: Path, text: str, targets: Sequence[str]) -> tuple[str, int]:
-    """Return the separator and the line of the header: the fullest row that names the targets."""
-    head = "".join(islice(io.StringIO(text), _HEADER_WITHIN))
-    wanted = {name.casefold() for name in targets}
+class ParquetTable(Table):
+    def __init__(self, path: Path) -> None:
+        self.path, self._arrow = path, require("pyarrow", "parquet")
+        with self._opened() as file:
+            self._schema, n_rows = file.schema_arrow, file.metadata.num_rows
+        if not n_rows:
+            raise IntakeError(f"{path} has a header but no rows.")
+        self._names = self._schema.names
+        super().__init__(path, [name.strip() for name in self._names])
+        index = (self._schema.pandas_metadata or {}).get("index_columns", ())
+        self.index_columns |= {i for i, name in enumerate(self._names) if name in index}
+        self.unnamed = {i for i, name in enumerate(self.header) if not name}
+        self.row_numbers = range(1, n_rows + 1)
 
-    def likeness(candidate: tuple[str, int, list[str]]) -> tuple[int, int]:
-        names = {cell.casefold() for cell in candidate[2] if cell}
-        if found := len(wanted & names):
-            return found, len(names)
-        return 0, sum(not re.search(r"\d[.,]\d|^[-+\d]", name) for name in names)
+    def count_rows(self, most: int) -> int:
+        return len(self.row_numbers)
 
-    candidates = [(each, *row) for each in _SEPARATORS for row in _rows(path, head, each, False)]
-    if not candidates:
-        raise IntakeError(f"{path} is empty: its first {_HEADER_WITHIN} lines hold no header.")
-    separator, line, header = best = max(candidates, key=likeness)
-    if likeness(best) == (0, 0):
-        raise IntakeError(f"{path} has no header. Add a first row that names the columns.")
-    for name in targets:
-        if name.casefold() not in map(str.casefold, header):
-            hint = " Separate columns with commas, semicolons or tabs." if len(header) == 1 else ""
-            raise IntakeError(f"{unknown_column(path, name, header)}{hint}")
-    return separator, line
+    def load(self, columns: Sequence[int]) -> pd.DataFrame:
+        kinds = [str(kind) for kind in self._schema.types]
+        converted: dict[str, list[str]] = {}
+        for column in columns:
+            if not kinds[column].startswith(("int", "uint", "double", "bool")):
+                kind = {"float": "float32", "halffloat": "float16"}.get(kinds[column])
+                converted.setdefault(kind or kinds[column], []).append(self.header[column])
+        for kind, names in converted.items():
+            self.notes.append(f"Read as float64 what is stored as {kind}: {listed(names)}.")
+        words = {self._names[i]: i for i, kind in enumerate(kinds) if "string" in kind}
+        with self._opened() as file:
+            for batch in deque(file.iter_batches(columns=[*words]) if words else (), maxlen=1):
+                self.last_row = {i: _as_text(batch[name][-1].as_py()) for name, i in words.items()}
+        return self._read(columns).to_pandas(ignore_metadata=True).set_axis(columns, axis=1)
 
+    def text(self, columns: Sequence[int]) -> np.ndarray:
+        cells = [[*map(_as_text, each.to_pylist())] for each in self._read(columns).columns]
+        return np.array(cells, dtype=object).T
 
-def _ragged(path: Path, row: Row, header: Row, separator: str) -> IntakeError:
-    (line, cells), (header_line, names) = row, header
-    if len(cells) == 1 and not _NUMBER_LIKE.fullmatch(cells[0]):
-        fix = f"{cells[0][:40]!r} is no part of the table: delete the row."
-    elif len(cells) < len(names):
-        fix = f"It ends before column {names[len(cells)]!r}: complete the row, or delete it."
-    else:
-        fix = f"Name every column, and put quotes round any value that holds {separator!r}."
-    return IntakeError(
-        f"{path}, row {line}: it has {len(cells)} cell(s), and the header in row {header_line} "
-        f"has {len(names)}. {fix}"
-    )
+    def _read(self, columns: Sequence[int]) -> Any:
+        names = [self._names[column] for column in columns]
+        with self._opened() as file:
+            return file.read(names).select(names)
 
-
-def _read_parquet(path: Path) -> Table:
-    arrow, parquet = require("pyarrow", "parquet"), require("pyarrow.parquet", "parquet")
-    try:
-        with parquet.ParquetFile(path) as file:
-            refuse_too_many_values(file.metadata.num_rows * file.metadata.num_columns, path)
-            content = file.read()
-    except (arrow.ArrowException, OSError) as error:
-        raise IntakeError(f"{path} cannot be read as Parquet: {error}") from None
-    names = content.column_names
-    index = (content.schema.pandas_metadata or {}).get("index_columns", ())
-    return Table(
-        path,
-        [name.strip() for name in names],
-        # The text of a float reads back as the same float, so both formats share one set of checks.
-        [["" if v is None else str(v).strip() for v in c.to_pylist()] for c in content.columns],
-        range(1, content.num_rows + 1),
-        decimal=".",
-        index_columns=_named_like_an_index(names) | {i for i, n in enumerate(names) if n in index},
-        stored_as={
-            i: {"float": "float32", "halffloat": "float16"}.get(str(kind), str(kind))
-            for i, kind in enumerate(content.schema.types)
-            if not (arrow.types.is_integer(kind) or kind in (arrow.float64(), arrow.bool_()))
-        },
-    )
+    @contextmanager
+    def _opened(self) -> Iterator[Any]:
+        try:
+            with require("pyarrow.parquet", "parquet").ParquetFile(self.path) as file:
+                yield file
+        except (self._arrow.ArrowException, OSError) as error:
+            raise IntakeError(f"{self.path} cannot be read as Parquet: {error}") from None
 
 
-def _named_like_an_index(header: Sequence[str]) -> frozenset[int]:
-    return frozenset(i for i, name in enumerate(header) if _INDEX_NAME.fullmatch(name))
+def _as_text(value: object) -> str:
+    return "" if value is None else str(value).strip()

@@ -2,9 +2,8 @@
 
 from mlp_parity.harness.errors import HarnessError
 
-MAX_FILE_BYTES = 100_000_000
-MAX_VALUES = 5_000_000
-MAX_WEIGHTS = 2_000_000
+MAX_VALUES = 100_000_000
+MAX_WEIGHTS = 10_000_000
 MIN_ROWS = 10
 
 
