@@ -33,7 +33,7 @@ def standardised(y: np.ndarray) -> np.ndarray:
 
 
 def synthetic_residuals(n_rows: int, seed: int, tilt: float = 0.0) -> tuple[np.ndarray, np.ndarray]:
-    """Spot positions (y, z) of a made-up grism, less a linear fit in wavelength and field.
+    """Spot positions (y, z) in mm of a made-up grism, less a linear fit in wavelength and field.
 
     The features are wavelength, field y and field z, each scaled to [-1, 1]. What the fit misses
     is the grating's curvature, a radial distortion, a lateral colour and measurement noise.

@@ -6,7 +6,8 @@ from hypothesis import strategies as st
 
 from mlp_parity.harness.errors import CannotRunError
 from mlp_parity.harness.families.mlp import recorder, runner
-from mlp_parity.harness.goldens.cases import Case, Tolerances
+from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.tolerances import Tolerances
 from mlp_parity.harness.judging.compare import compare
 from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS
 from tests.support import ENGINES, regression

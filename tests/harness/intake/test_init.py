@@ -75,7 +75,7 @@ def test_a_new_case_keeps_the_suite_text_and_inherits_nothing(init):
     theirs = (
         b'\xef\xbb\xbf# Mine.\r\nformat_version = 1\r\nestimator = "train_residual_mlp"\r\n'
         b'data = "other"\r\nparams = { alpha = 5.0, early_stopping = true, max_iter = 9 }\r\n'
-        b'fit = { dtype = "float32" }\r\ntolerances = { exact = 0.1, metric = 9 }  # loose'
+        b'fit = { dtype = "float32" }\r\ntolerances = { exact = 1e-3, metric = 9 }  # loose'
     )
     SUITE.parent.mkdir(parents=True)
     SUITE.write_bytes(theirs)

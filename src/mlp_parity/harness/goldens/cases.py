@@ -1,21 +1,17 @@
 """A case: one fit to reproduce, on one data set."""
 
+import ast
 import hashlib
 import json
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from mlp_parity.common.params import parse_value
 from mlp_parity.harness.goldens import npz
-
-
-@dataclass(frozen=True)
-class Tolerances:
-    """`exact` is relative to each array's largest value, `metric` to the held-out RMSE."""
-
-    metric: float
-    exact: float = 1e-9
+from mlp_parity.harness.goldens.data import Data, to_arrays
+from mlp_parity.harness.goldens.tolerances import Tolerances
 
 
 @dataclass(frozen=True)
@@ -24,6 +20,9 @@ class Case:
 
     `params` are as the suite writes them; `fit` holds the family's options for calling `fit`.
     `allow` holds the cause ids of the departures that a port may make.
+    `model` is the scikit-learn expression around the network, if there is more than the network.
+    `reference` is the user's own `module:function`, if the golden comes from that.
+    With `metric_only`, the case claims no more than a similar held-out error.
     """
 
     suite: str
@@ -31,9 +30,13 @@ class Case:
     estimator: str
     params: dict[str, Any]
     fit: dict[str, Any]
-    data: npz.Arrays
+    data: Data
     tolerances: Tolerances
     allow: tuple[str, ...] = ()
+    model: str = ""
+    reference: str = ""
+    metric_only: bool = False
+    outputs: tuple[str, ...] = ()
 
     @property
     def id(self) -> str:
@@ -42,6 +45,16 @@ class Case:
     @property
     def is_classification(self) -> bool:
         return self.estimator.endswith("Classifier")
+
+    @property
+    def n_errors(self) -> int:
+        """How many held-out errors there are. A classifier has one, over all probabilities."""
+        return 1 if self.is_classification else math.prod(self.data["y_test"].shape[1:])
+
+    @property
+    def output_names(self) -> tuple[str, ...]:
+        """One for each held-out error."""
+        return self.outputs or tuple(f"output {index}" for index in range(self.n_errors))
 
     @property
     def values(self) -> dict[str, Any]:
@@ -54,4 +67,6 @@ class Case:
         """A hash of what the fit depends on: not of spelling, order, comments or tolerances."""
         settings = json.dumps([self.estimator, self.values, self.fit], sort_keys=True, default=repr)
         numbers_alike = json.dumps(json.loads(settings, parse_int=float))
-        return hashlib.sha256((numbers_alike + npz.digest(self.data)).encode()).hexdigest()
+        model = ast.unparse(ast.parse(self.model))
+        whole = numbers_alike + model + npz.digest(to_arrays(self.data))
+        return hashlib.sha256(whole.encode()).hexdigest()

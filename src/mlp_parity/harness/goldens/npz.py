@@ -33,6 +33,11 @@ def from_bytes(content: bytes) -> Arrays:
         raise ValueError(str(error)) from error
 
 
+def is_lfs_pointer(content: bytes) -> bool:
+    """What a clone without Git LFS has in the place of a file."""
+    return content.startswith(b"version https://git-lfs")
+
+
 def digest(arrays: Mapping[str, np.ndarray]) -> str:
     """A hash of the arrays' values, whichever program wrote them to disk."""
     total = hashlib.sha256()

@@ -20,11 +20,15 @@ FORMAT_VERSION = 1
 
 
 class GoldenError(Exception):
-    """A golden cannot be compared with. `kind` is "missing", "damaged", "stale" or "too new"."""
+    """A golden cannot be compared with.
 
-    def __init__(self, kind: str, reason: str) -> None:
-        super().__init__(kind, reason)
-        self.kind, self.reason = kind, reason
+    `kind` is "missing", "damaged", "stale", "too new" or "not fetched". `remedy` is set where
+    recording the golden again is not the way to mend it.
+    """
+
+    def __init__(self, kind: str, reason: str, remedy: str = "") -> None:
+        super().__init__(kind, reason, remedy)
+        self.kind, self.reason, self.remedy = kind, reason, remedy
 
 
 @dataclass(frozen=True)
@@ -44,13 +48,15 @@ class Store:
         if not path.exists():
             raise GoldenError("missing", f"there is no {path}")
         try:
-            manifest = json.loads(path.read_bytes())
+            manifest = json.loads(_content(path))
             if manifest["format_version"] > FORMAT_VERSION:
-                raise GoldenError("too new", f"a newer mlp-parity wrote {path}")
+                raise GoldenError(
+                    "too new", f"a newer mlp-parity wrote {path}", "upgrade mlp-parity"
+                )
             if manifest.pop("sha256") != _checksum(manifest):
                 raise ValueError("it does not match its checksum")
             arrays_path = _arrays_path(path, manifest["arrays_sha256"])
-            content = arrays_path.read_bytes()
+            content = _content(arrays_path)
             if hashlib.sha256(content).hexdigest() != manifest["arrays_sha256"]:
                 raise ValueError(f"{arrays_path.name} does not match its checksum")
             arrays = npz.from_bytes(content)
@@ -66,7 +72,7 @@ class Store:
         manifest = {
             "format_version": FORMAT_VERSION,
             "recorded_with": recording.versions,
-            "n_iter": int(recording.trace[N_ITER]),
+            "n_iter": int(recording.trace[N_ITER]) if N_ITER in recording.trace else None,
             "horizon": recording.horizon,
             "held_out_rmse": held_out_error(case, recording.trace[PREDICTIONS]).tolist(),
             "order": " ".join(recording.trace),
@@ -100,12 +106,12 @@ class Store:
             path
             for suite, cases in claimed.items()
             for path in sorted((self.root / suite / "results").glob("[!.]*"))
-            if path.suffix in (".json", ".npz") and _case_name(path) not in cases
+            if _case_name(path) not in cases and _is_ours(path)
         ]
 
     def _remove_arrays(self, case: Case, but: Path | None = None) -> None:
         for path in self.path(case).parent.glob("*.npz"):
-            if _case_name(path) == case.name and path != but:
+            if _case_name(path) == case.name and path != but and _is_ours(path):
                 path.unlink()
 
 
@@ -113,11 +119,26 @@ def _arrays_path(manifest_path: Path, sha256: str) -> Path:
     return manifest_path.with_suffix(f".{sha256[:8]}.npz")
 
 
-def _case_name(path: Path) -> str | None:
-    if path.suffix == ".json":
-        return path.stem
-    case, _, checksum = path.stem.rpartition(".")
-    return case if len(checksum) == 8 else None
+def _case_name(path: Path) -> str:
+    return path.stem if path.suffix == ".json" else path.stem.rpartition(".")[0]
+
+
+def _is_ours(path: Path) -> bool:
+    """By its content, since other tools have folders named `results` too."""
+    try:
+        if path.suffix == ".npz":
+            with path.open("rb") as file:
+                return path.stem.endswith(f".{hashlib.file_digest(file, 'sha256').hexdigest()[:8]}")
+        manifest = json.loads(path.read_bytes()) if path.suffix == ".json" else {}
+    except (ValueError, OSError):
+        return False
+    return isinstance(manifest, dict) and {"case_sha256", "arrays_sha256"} <= manifest.keys()
+
+
+def _content(path: Path) -> bytes:
+    if npz.is_lfs_pointer(content := path.read_bytes()):
+        raise GoldenError("not fetched", f"{path} is only a Git LFS pointer", "git lfs pull")
+    return content
 
 
 def _checksum(manifest: dict[str, Any]) -> str:

@@ -8,10 +8,11 @@ from mlp_parity.harness.goldens.cases import Case
 
 # Arrays named "stage/name", in the order in which the fit produced them:
 #   any other stage  the start of the fit, such as "initial", "gradient_1" and "step_1"
-#   "curve"          float64, one value an epoch; "curve/loss" is always there
+#   "curve"          float64, one value an epoch, such as "curve/loss"
 #   "horizon"        the weights at the horizon, for a fit that is not stable to its end
 #   "end"            "end/n_iter", the final weights, and "end/predictions" on the held-out rows
 #                    as (rows, outputs), which for a classifier are its probabilities
+# Only the predictions are in every trace.
 Trace = dict[str, np.ndarray]
 PREDICTIONS = "end/predictions"
 N_ITER = "end/n_iter"
@@ -39,10 +40,14 @@ def is_start(name: str) -> bool:
     return stage_of(name) not in ("curve", "horizon", "end")
 
 
+def targets_as_outputs(case: Case, y: np.ndarray) -> np.ndarray:
+    """What a perfect model would predict, as (rows, outputs)."""
+    if case.is_classification and y.ndim == 1:
+        y = y[:, None] == np.unique(case.data["y_train"])
+    return y.reshape(len(y), -1)
+
+
 def held_out_error(case: Case, predictions: np.ndarray) -> np.ndarray:
     """RMSE for each output; for a classifier one RMSE over all of its probabilities."""
-    truth = case.data["y_test"]
-    if case.is_classification and truth.ndim == 1:
-        truth = truth[:, None] == np.unique(case.data["y_train"])
-    squared = (predictions.astype(np.float64) - truth.reshape(len(truth), -1)) ** 2
+    squared = (predictions.astype(np.float64) - targets_as_outputs(case, case.data["y_test"])) ** 2
     return np.sqrt(np.atleast_1d(squared.mean(axis=None if case.is_classification else 0)))

@@ -9,8 +9,8 @@ import tomli_w
 
 from mlp_parity.harness.families.mlp.calls import Calls
 from mlp_parity.harness.goldens import npz
-from mlp_parity.harness.goldens.cases import Tolerances
 from mlp_parity.harness.goldens.suites import FORMAT_VERSION
+from mlp_parity.harness.goldens.tolerances import Tolerances
 from mlp_parity.harness.intake import params as parameters
 from mlp_parity.harness.intake.limits import IntakeError, refuse_too_many_values
 

@@ -33,7 +33,7 @@ class Receipt:
     def __repr__(self) -> str:
         """In words, since this is what a notebook shows under `freeze`."""
         notes = list(self.notes)
-        if self.case.tolerances.metric >= _TOO_LOOSE:
+        if (self.case.tolerances.metric or 0) >= _TOO_LOOSE:
             notes.append(
                 "The held-out error swings widely from seed to seed, so the metric tier alone "
                 "proves little. Scaled data, more epochs or more held-out rows would tighten it."

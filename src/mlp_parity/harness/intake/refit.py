@@ -8,10 +8,10 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from mlp_parity.harness.families.mlp.tracer import layers_of, named_layers
 from mlp_parity.harness.families.reference import quiet_and_interruptible
 from mlp_parity.harness.goldens import npz
+from mlp_parity.harness.goldens.differences import relative_errors, scale_of
 from mlp_parity.harness.goldens.traces import Trace
 from mlp_parity.harness.intake.draft import Draft
 from mlp_parity.harness.intake.limits import IntakeError
-from mlp_parity.harness.judging.compare import relative_errors, scale_of
 
 
 def refuse_unless_reproduced(mlp: Any, draft: Draft, X: Any) -> None:

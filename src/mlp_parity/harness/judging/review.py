@@ -72,8 +72,10 @@ def _proposal(store: Store, case: Case) -> Proposal:
     try:
         old, state = store.read(case), ""
     except GoldenError as error:
-        if error.kind == "too new":
-            raise HarnessError(f"Upgrade mlp-parity: {error.reason}.") from None
+        if error.remedy:
+            raise HarnessError(
+                f"The golden of {case.id} is {error.kind}: {error.reason}. Next: {error.remedy}"
+            ) from None
         if error.kind != "stale":
             return Proposal(case, new, "new" if error.kind == "missing" else "was damaged")
         old, state = store.read(case, allow_stale=True), "case changed"

@@ -8,6 +8,7 @@ import scipy.sparse
 
 from mlp_parity.common.params import refuse_unknown
 from mlp_parity.harness.goldens.cases import Case
+from mlp_parity.harness.goldens.data import is_frame
 
 _NOTEBOOK_DEFAULTS = {"max_iter": 2000, "n_iter_no_change": 20, "validation_fraction": 0.1}
 
@@ -27,15 +28,18 @@ class Calls:
     @classmethod
     def of(cls, case: Case) -> "Calls":
         refuse_unknown(case.fit, [each.name for each in fields(cls)], "fit option")
-        calls = cls(**case.fit)
+        calls = cls(**{"sparse": scipy.sparse.issparse(case.data["X_train"])} | case.fit)
         refuse_unknown([calls.method], ("fit", "partial_fit"), "method")
         refuse_unknown([calls.dtype], ("float64", "float32"), "dtype")
         if case.estimator == "train_residual_mlp" and (calls.method, calls.calls) != ("fit", 1):
             raise ValueError("train_residual_mlp is one call of fit.")
         return calls
 
-    def features(self, X: np.ndarray) -> Any:
-        X = X.astype(self.dtype)
+    def features(self, X: Any) -> Any:
+        """A copy of the rows as floats, unless they hold text."""
+        if any(each.kind not in "biuf" for each in (X.dtypes if is_frame(X) else [X.dtype])):
+            return X.copy()
+        X = np.array(X, self.dtype) if is_frame(X) else X.astype(self.dtype)
         return scipy.sparse.csr_matrix(X) if self.sparse else X
 
     def train(self, estimator: Any, case: Case) -> None:

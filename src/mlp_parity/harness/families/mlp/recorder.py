@@ -3,7 +3,7 @@
 import inspect
 from dataclasses import replace
 from importlib.metadata import version
-from itertools import takewhile
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -13,47 +13,58 @@ from mlp_parity.common.params import refuse_unknown
 from mlp_parity.harness.errors import CannotRunError
 from mlp_parity.harness.families.mlp.calls import Calls, reference_params
 from mlp_parity.harness.families.mlp.tracer import Tracer, layers_of
+from mlp_parity.harness.families.mlp.wrappers import whole_model
+from mlp_parity.harness.families.nudging import agree, moved_by_one_ulp, n_agreeing, raw_data_moved
 from mlp_parity.harness.families.reference import quiet_and_interruptible
 from mlp_parity.harness.goldens.cases import Case
-from mlp_parity.harness.goldens.traces import Recording, Trace, is_start
+from mlp_parity.harness.goldens.data import FROZEN
+from mlp_parity.harness.goldens.traces import PREDICTIONS, Recording, Trace, is_start
 
-_STABLE_TO = {"float64": 1e-11, "float32": 1e-5}
 _SAMPLED_WEIGHTS = 4096
 
 
 def record(case: Case) -> Recording:
+    """The horizon of a model is the least of its networks'."""
+    versions = {package: version(package) for package in ("scikit-learn", "numpy", "scipy")}
+    if FROZEN in case.data:
+        return Recording({PREDICTIONS: case.data[FROZEN]}, 0, versions)
+    model = nudged = whole_model(case)
+    if case.model:
+        # A step such as PowerTransformer amplifies rounding before the network sees a row.
+        nudged = whole_model(replace(case, data=raw_data_moved(case.data)))
+    pairs = zip(model.networks, nudged.networks, strict=True)
+    traces, horizons = zip(*starmap(_stable_part, pairs), strict=True)
+    horizon = min((each for each in horizons if each is not None), default=None)
+    return Recording(replay(case, horizon) if horizon else model.joined(traces), horizon, versions)
+
+
+def replay(case: Case, horizon: int) -> Trace:
+    model = whole_model(case)
+    return model.joined([_run(network, Tracer(horizon)) for network in model.networks])
+
+
+def _stable_part(network: Case, twin: Case) -> tuple[Trace, int | None]:
     """Run the reference twice, once with its rounding disturbed, to see where it parts from itself.
 
     The second run has its input moved by one ulp, and also its tanh or logistic values: maths
     libraries round these differently, and in a saturated unit Adam amplifies that at once.
     """
-    dtype = Calls.of(case).dtype
+    dtype = Calls.of(network).dtype
     first, second = _SamplingTracer(0), _SamplingTracer(0)
-    trace = _run(case, first)
+    trace = _run(network, first)
     if not all(np.isfinite(array).all() for array in trace.values()):
         raise ValueError("its fit diverges. Scale the data, or lower learning_rate_init.")
     rng = np.random.default_rng(0)
-    X = _moved_by_one_ulp(case.data["X_train"].astype(dtype), rng)
-    nudged = _run(replace(case, data=case.data | {"X_train": X}), second, rng)
+    X = moved_by_one_ulp(twin.data["X_train"].astype(dtype), rng)
+    nudged = _run(replace(twin, data=twin.data | {"X_train": X}), second, rng)
 
-    def agree(a: np.ndarray, b: np.ndarray) -> bool:
-        return a.shape == b.shape and np.abs(a - b).max() <= _STABLE_TO[dtype] * np.abs(a).max()
-
-    versions = {package: version(package) for package in ("scikit-learn", "numpy", "scipy")}
-    unstable = [name for name in trace if not agree(trace[name], nudged[name])]
+    unstable = [name for name in trace if not agree(trace[name], nudged[name], dtype)]
     unstable_start = [name for name in unstable if is_start(name)]
     # In float32 a ReLU can flip in any epoch, whatever two runs happened to show.
     if unstable_start or dtype == "float32":
-        return Recording({n: a for n, a in trace.items() if n not in unstable_start}, 0, versions)
-    epochs = zip(first.samples, second.samples, strict=False)
-    horizon = len(list(takewhile(lambda samples: agree(*samples), epochs)))
-    if horizon == len(first.samples) and not unstable:
-        return Recording(trace, None, versions)
-    return Recording(replay(case, horizon), horizon, versions)
-
-
-def replay(case: Case, horizon: int) -> Trace:
-    return _run(case, Tracer(horizon))
+        return {name: array for name, array in trace.items() if name not in unstable_start}, 0
+    horizon = n_agreeing(first.samples, second.samples, dtype)
+    return trace, None if horizon == len(first.samples) and not unstable else horizon
 
 
 class _SamplingTracer(Tracer):
@@ -66,12 +77,6 @@ class _SamplingTracer(Tracer):
     def on_epoch(self, weights: np.ndarray, loss: float) -> None:
         super().on_epoch(weights, loss)
         self.samples.append(weights[:: 1 + len(weights) // _SAMPLED_WEIGHTS].copy())
-
-
-def _moved_by_one_ulp(values: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Zero and ±1 stay, since every library gives those exactly."""
-    towards = rng.choice([-np.inf, np.inf], values.shape).astype(values.dtype)
-    return np.where(np.isin(values, (-1, 0, 1)), values, np.nextafter(values, towards))
 
 
 def _run(case: Case, tracer: Tracer, rounding: np.random.Generator | None = None) -> Trace:
@@ -98,7 +103,7 @@ def _watched_reference(case: Case, tracer: Tracer, rounding: np.random.Generator
                 # The outputs too, or input of zeros and ones would go undisturbed.
                 smooth = self.activation in ("tanh", "logistic")
                 for values in activations[1:] if smooth else activations[-1:]:
-                    values[:] = _moved_by_one_ulp(values, rounding)
+                    values[:] = moved_by_one_ulp(values, rounding)
             return activations
 
         def _backprop(self, *arguments: Any) -> Any:

@@ -8,6 +8,7 @@ import mlp_parity
 from mlp_parity.harness.errors import CannotRunError
 from mlp_parity.harness.families.mlp.calls import Calls, weight_argument
 from mlp_parity.harness.families.mlp.tracer import Tracer, layers_of
+from mlp_parity.harness.families.mlp.wrappers import whole_model
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.traces import Trace
 from mlp_parity.harness.ports import linear_layers
@@ -16,6 +17,11 @@ from mlp_parity.mlp.observer import observed_by
 
 
 def run(case: Case, engine: str, horizon: int) -> Trace:
+    model = whole_model(case)
+    return model.joined([_run_network(network, engine, horizon) for network in model.networks])
+
+
+def _run_network(case: Case, engine: str, horizon: int) -> Trace:
     tracer = Tracer(horizon)
     through = _function if case.estimator == "train_residual_mlp" else _estimator
     with observed_by(tracer), warnings.catch_warnings():
