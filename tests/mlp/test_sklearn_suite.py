@@ -12,12 +12,9 @@ import sklearn.neural_network as theirs, mlp_parity as ours
 theirs.MLPRegressor, theirs.MLPClassifier = ours.MLPRegressor, ours.MLPClassifier
 """
 REACH_INTO_PRIVATE_STATE = {
-    "test_fit",
     "test_gradient",
     "test_learning_rate_warmstart",
     "test_adaptive_learning_rate",
-    "test_n_iter_no_change",
-    "test_n_iter_no_change_inf",
 }
 EXPECTS_SILENT_DIVERGENCE = {"test_mlp_diverging_loss"}
 
@@ -30,4 +27,4 @@ def test_scikit_learns_tests_pass(tmp_path):
     output = run_python("-m", "pytest", *options, *target, cwd=tmp_path).stdout
     failed = set(re.findall(r"::(\w+)\S* (?:FAILED|ERROR)", output))
     assert failed == REACH_INTO_PRIVATE_STATE | EXPECTS_SILENT_DIVERGENCE, output
-    assert output.count(" PASSED") == 52, output
+    assert output.count(" PASSED") == 55, output

@@ -11,7 +11,23 @@ class CurvesMixin:
     """Gives `plot_curves` to an estimator with `loss_curve_` and `validation_loss_curve_`."""
 
     def plot_curves(self, ax: Any = None) -> Any:
-        """Plot training and validation loss by epoch, and return the matplotlib axes."""
+        """Plot the training and validation loss by epoch. This needs the `plot` extra.
+
+        Parameters
+        ----------
+        ax : matplotlib.axes.Axes, optional
+            Where to draw. By default a new figure is made.
+
+        Returns
+        -------
+        matplotlib.axes.Axes
+
+        Examples
+        --------
+        >>> from mlp_parity import MLPRegressor
+        >>> MLPRegressor(tol=1).fit([[0], [1]], [0, 1]).plot_curves().get_xlabel()
+        'epoch'
+        """
         check_is_fitted(self)
         training = getattr(self, "loss_curve_", None)
         if not training:

@@ -1,4 +1,4 @@
-"""RealMLP-TD as a scikit-learn regressor and classifier. docs/realmlp.md lists the parameters."""
+"""RealMLP-TD as a scikit-learn regressor and classifier."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
@@ -9,21 +9,54 @@ from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils._param_validation import StrOptions
 from torch.nn import functional
 
+from mlp_parity.common.docstrings import with_shared_text
 from mlp_parity.common.params import store_arguments
 from mlp_parity.common.weights import weight_of_each_class
 from mlp_parity.realmlp.base import BaseRealMLP
 from mlp_parity.realmlp.model.heads import ClassHead, RegressionHead
 from mlp_parity.realmlp.recipe import DEFAULT_BETAS, FRACTION
 from mlp_parity.realmlp.tables.targets import read_labels, read_values
+from mlp_parity.realmlp.texts import ATTRIBUTES_TEXT, PARAMETERS_TEXT, ROWS_TEXT, SUMMARY_TEXT
 from mlp_parity.realmlp.training.losses import Loss, Objective, is_cross_entropy
 from mlp_parity.realmlp.training.optimizer import MakeOptimizer
 
 
+@with_shared_text(summary=SUMMARY_TEXT, parameters=PARAMETERS_TEXT, attributes=ATTRIBUTES_TEXT)
 class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
     """A tabular MLP with tuned defaults, for one numeric target or several.
 
-    It takes tables as they come, with text, categories and gaps. A fifth of the rows is held
-    out to choose the best epoch, and `n_members=k` averages k networks.
+    {summary}
+
+    Parameters
+    ----------
+    lr : float, default=0.2
+        The learning rate, before its schedule.
+    act : {"mish", "selu", "relu", "silu", "gelu", "elu"}, default="mish"
+        The hidden blocks' activation.
+    normalize_output : bool, default=True
+        Train on standardised targets.
+    clamp_output : bool, default=True
+        Clip predictions to the range of the training targets.
+    loss : callable, optional
+        A torch loss in place of the squared error, both to train and to choose the epoch. It is
+        called as `loss(outputs, targets)`, both standardised and of shape (rows, targets). With
+        weights, a function of your own must return a value for each row.
+    {parameters}
+
+    Attributes
+    ----------
+    n_outputs_ : int
+        The number of targets.
+    {attributes}
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mlp_parity import RealMLPRegressor
+    >>> X = pd.DataFrame({"area": [50, 80, None, 120] * 10, "town": ["Ely", "Rye"] * 20})
+    >>> model = RealMLPRegressor(epochs=40, random_state=0).fit(X, [100, 240, 150, 360] * 10)
+    >>> model.predict(pd.DataFrame({"town": ["Rye"], "area": [120]})).round(-2)
+    array([400.])
     """
 
     _saved_as = "RealMLPRegressor"
@@ -78,8 +111,25 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
     ) -> None:
         store_arguments(self, locals())
 
+    @with_shared_text(X=ROWS_TEXT)
     def predict(self, X: Any) -> np.ndarray:
-        """Return float64 predictions, shaped like the `y` that was fitted."""
+        """Predict each row's values.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of float64
+            Shaped like the `y` that was fitted.
+
+        Examples
+        --------
+        >>> from mlp_parity import RealMLPRegressor
+        >>> RealMLPRegressor(epochs=1).fit([["a"], ["b"]], [[0, 1], [1, 0]]).predict([["a"]]).shape
+        (1, 2)
+        """
         return self._predict(X).reshape(-1, *self._target)
 
     def _read_targets(self, y: Any, y_val: Any) -> tuple[tuple[int, ...], np.ndarray, Any]:
@@ -95,11 +145,43 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
         return Objective(functional.mse_loss if self.loss is None else self.loss)
 
 
+@with_shared_text(summary=SUMMARY_TEXT, parameters=PARAMETERS_TEXT, attributes=ATTRIBUTES_TEXT)
 class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
     """A tabular MLP with tuned defaults, for two classes or more.
 
-    It takes tables as they come, with text, categories and gaps. A fifth of the rows is held
-    out to choose the best epoch, and `n_members=k` averages the probabilities of k networks.
+    {summary}
+
+    Parameters
+    ----------
+    lr : float, default=0.04
+        The learning rate, before its schedule.
+    act : {"mish", "selu", "relu", "silu", "gelu", "elu"}, default="selu"
+        The hidden blocks' activation.
+    ls_eps : float, default=0.1
+        Label smoothing: the loss is 1 − `ls_eps` times the cross-entropy with the labels, plus
+        `ls_eps` times that with equal probabilities. The second term ignores class weights.
+    class_weight : dict or "balanced", optional
+        A weight for each label, in the loss and in the validation error.
+    loss : callable, optional
+        A torch loss in place of the cross-entropy, both to train and to choose the epoch. It is
+        called as `loss(logits, class_positions)`, and unless it is a cross-entropy needs
+        `ls_eps=0`. With weights, a function of your own must return a value for each row.
+    {parameters}
+
+    Attributes
+    ----------
+    classes_ : ndarray
+        The labels, sorted.
+    {attributes}
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from mlp_parity import RealMLPClassifier
+    >>> X = pd.DataFrame({"area": [50, 80, None, 120] * 10, "town": ["Ely", "Rye"] * 20})
+    >>> model = RealMLPClassifier(epochs=20, random_state=0).fit(X, ["cheap", "dear"] * 20)
+    >>> model.predict(pd.DataFrame({"town": ["Rye"], "area": [120]})).tolist()
+    ['dear']
     """
 
     _saved_as = "RealMLPClassifier"
@@ -154,12 +236,48 @@ class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
     ) -> None:
         store_arguments(self, locals())
 
+    @with_shared_text(X=ROWS_TEXT)
     def predict_proba(self, X: Any) -> np.ndarray:
-        """Return the probability of each of `classes_`, for each row."""
+        """Predict the probability of each class, as the mean of the members'.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (rows, classes)
+            In the order of `classes_`.
+
+        Examples
+        --------
+        >>> from mlp_parity import RealMLPClassifier
+        >>> model = RealMLPClassifier(epochs=64, random_state=0).fit([[0], [1]] * 9, ["a", "b"] * 9)
+        >>> model.predict_proba([[1]]).shape
+        (1, 2)
+        """
         return self._predict(X)
 
+    @with_shared_text(X=ROWS_TEXT)
     def predict(self, X: Any) -> np.ndarray:
-        """Return each row's most probable class."""
+        """Predict each row's most probable class.
+
+        Parameters
+        ----------
+        {X}
+
+        Returns
+        -------
+        ndarray of shape (rows,)
+            Labels from `classes_`.
+
+        Examples
+        --------
+        >>> from mlp_parity import RealMLPClassifier
+        >>> model = RealMLPClassifier(epochs=64, random_state=0).fit([[0], [1]] * 9, ["a", "b"] * 9)
+        >>> model.predict([[1], [0]]).tolist()
+        ['b', 'a']
+        """
         best = self._predict(X).argmax(axis=1)
         return self.classes_[best]
 

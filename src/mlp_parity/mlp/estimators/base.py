@@ -1,30 +1,40 @@
-"""Fitting, for the regressor and the classifier alike."""
+"""Fitting, for the regressor and the classifier alike. All fitted state is set from here."""
 
 import copy
+import math
 import os
 import warnings
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import joblib
 import numpy as np
-from sklearn.utils import check_random_state
+from numpy.typing import ArrayLike
+from sklearn.utils import check_random_state, column_or_1d
 
 from mlp_parity.common.archive import storable
+from mlp_parity.common.frames import like_columns_of
 from mlp_parity.common.progress import epoch_bar
+from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.mlp import lbfgs
 from mlp_parity.mlp.checkpoint import Checkpoint
 from mlp_parity.mlp.engines import build_engine, choose_engine
-from mlp_parity.mlp.estimators.inputs import InputChecks
-from mlp_parity.mlp.estimators.parameters import Parameters
+from mlp_parity.mlp.estimators.fitted import OWN_STATE, SKLEARN_STATE, FittedMLP
+from mlp_parity.mlp.estimators.hooks import HOOKS, refuse_overrides
+from mlp_parity.mlp.estimators.inputs import (
+    is_small_and_finite,
+    names_as_text,
+    overwrite_weights,
+    validated,
+)
 from mlp_parity.mlp.estimators.reporting import print_epoch, warn_unless_converged
 from mlp_parity.mlp.job import Extras, Job, Table
 from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes, pack
 from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
-from mlp_parity.mlp.rules.stopping import History, StoppingRule
+from mlp_parity.mlp.rules.stopping import DivergenceError, History, StoppingRule
 from mlp_parity.mlp.run import Run
 from mlp_parity.mlp.training import train
 
@@ -32,7 +42,11 @@ from mlp_parity.mlp.training import train
 _HOW_IT_RUNS = ("engine", "device", "trainer_params", "verbose", "progress_bar")
 
 
-class BaseMLP(Parameters, InputChecks):
+class BaseMLP(FittedMLP, ABC):
+    """A subclass stores the parameters, and encodes the targets."""
+
+    _numeric_targets: ClassVar[bool]
+
     def fit(
         self,
         X: Any,
@@ -42,44 +56,82 @@ class BaseMLP(Parameters, InputChecks):
         X_val: Any = None,
         y_val: Any = None,
         sample_weight_val: Any = None,
+        coef_init: Sequence[ArrayLike] | None = None,
+        intercept_init: Sequence[ArrayLike] | None = None,
         checkpoint: str | os.PathLike[str] | None = None,
     ) -> Self:
         """Train the model. A fit that fails leaves the estimator as it was.
 
-        `X_val` and `y_val` take the place of the random hold-out under `early_stopping`; without
-        it they only give `validation_loss_curve_`. With `checkpoint`, the fit saves its state to
-        that file as it goes, resumes from it if it is there, and removes it at the end.
+        Parameters
+        ----------
+        X : array-like or sparse matrix of shape (rows, features)
+            float32 stays float32, and sparse stays sparse.
+        y : array-like of shape (rows,) or (rows, outputs)
+            Values, class labels, or for several labels a row of zeros and ones.
+        sample_weight : array-like of shape (rows,), optional
+            Each row's weight in the loss and in the validation score.
+        X_val, y_val, sample_weight_val : like `X`, `y` and `sample_weight`, optional
+            Your own validation rows; all of `X` is then trained on. They decide when to stop
+            under `early_stopping`, and otherwise only give `validation_loss_curve_`. A `Pipeline`
+            does not transform them.
+        coef_init, intercept_init : list of arrays, optional
+            Weights to start from, shaped like `coefs_` and `intercepts_`. They are copied. The
+            hold-out and the shuffles stay those that the seed gives without them.
+        checkpoint : path, optional
+            A file to which the fit saves its state as it goes. The fit resumes from it if it is
+            there, and removes it at the end.
+
+        Returns
+        -------
+        self
+
+        Examples
+        --------
+        >>> from mlp_parity import MLPRegressor
+        >>> line = MLPRegressor(hidden_layer_sizes=(), tol=1)
+        >>> line.fit([[0], [1]], [1, 3], coef_init=[[[2]]], intercept_init=[[1]]).coefs_[0].round()
+        array([[2.]])
         """
-        self._validate_params()
+        self._check_settings()
         if (X_val is None) != (y_val is None) or (X_val is None and sample_weight_val is not None):
             raise ValueError("Validation rows need both X_val and y_val.")
         if self.solver == "lbfgs" and (X_val is not None or checkpoint is not None):
             raise ValueError("X_val and checkpoint need epochs: use solver='adam' or 'sgd'.")
         with self._unchanged_on_error():
             if not self.warm_start:
-                self._forget_fit()
+                self._forget(*SKLEARN_STATE, *OWN_STATE, "_label_binarizer")
             job, stream = self._prepare(X, y, sample_weight, incremental=False)
+            matrices, biases = job.architecture.unpack(job.weights)
+            if coef_init is not None:
+                overwrite_weights("coef_init", coef_init, matrices)
+            if intercept_init is not None:
+                overwrite_weights("intercept_init", intercept_init, biases)
             if self.solver == "lbfgs":
-                self._fit_lbfgs(job)
+                self._minimize(job)
                 return self
             validation = None
             if X_val is not None:
+                y_val = like_columns_of(y, y_val)
                 validation = self._validation_table(job, X_val, y_val, sample_weight_val)
-            history = copy.deepcopy(getattr(self, "_history", History()))
+            history = copy.deepcopy(self._history_so_far())
             run = self._plan_run(job, stream, history, self.max_iter, validation)
             if checkpoint is None:
-                self._fit_stochastic(run)
+                self._train(run)
             else:
                 self._fit_resumably(run, checkpoint)
         warn_unless_converged(run)
         return self
 
-    def _partial_fit(self, X: Any, y: Any, sample_weight: Any) -> None:
-        self._validate_params()
+    def _fit_one_epoch(self, X: Any, y: Any, sample_weight: Any) -> None:
+        self._check_settings()
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         job, stream = self._prepare(X, y, sample_weight, incremental=True)
-        self._fit_stochastic(self._plan_run(job, stream, getattr(self, "_history", History()), 1))
+        self._train(self._plan_run(job, stream, self._history_so_far(), 1))
+
+    def _check_settings(self) -> None:
+        refuse_overrides(self, HOOKS)
+        self._validate_params()
 
     def _has_epochs(self) -> bool:
         if self.solver == "lbfgs":
@@ -107,7 +159,7 @@ class BaseMLP(Parameters, InputChecks):
         extras = Extras(self.device, self.dropout, custom_loss, self.trainer_params)
 
         warm = hasattr(self, "coefs_")
-        X, y = self._validate(X, y, self.coefs_[0].dtype if warm else None)
+        X, y = self._validate(X, y, self._layers()[0][0] if warm else None)
         self.engine_ = choose_engine(self.engine, self.solver, extras, X.dtype)
         output = self._learn_targets(y, incremental)
         table = self._table(X, y, sample_weight)
@@ -123,11 +175,11 @@ class BaseMLP(Parameters, InputChecks):
         # Every call makes the stream anew, so n calls of partial_fit are not one fit of n epochs.
         stream = check_random_state(self.random_state)
         if warm:
-            weights = pack(self.coefs_, self.intercepts_)
+            weights = pack(*self._layers()).astype(X.dtype, copy=False)
         else:
-            weights = architecture.initial_weights(stream, X.dtype)
+            weights = self._initial_weights(architecture, stream, X.dtype)
         if incremental and hasattr(self, "_solver"):
-            solver, moments = replace(self._solver), self._moments.copy()
+            solver, moments = self._optimizer_so_far(weights)
         else:
             solver, moments = Solver.from_params(vars(self)), Moments.at_rest(weights)
         job = Job(architecture, table, float(self.alpha), weights, solver, moments, extras)
@@ -135,6 +187,101 @@ class BaseMLP(Parameters, InputChecks):
             # From a copy, so that the split and the shuffles stay those of a fit without dropout.
             job.dropout_seed = int(copy.deepcopy(stream).randint(2**31 - 1))
         return job, stream
+
+    def _validate(self, X: Any, y: Any, first_matrix: np.ndarray | None) -> tuple[Any, np.ndarray]:
+        """Check data against the network that starts with `first_matrix`, or note its columns."""
+        options = {"multi_output": True, "y_numeric": self._numeric_targets}
+        if first_matrix is None:
+            self._column_names = names_as_text(X)
+            X, y = validated(self, X, y, reset=True, dtype=(np.float64, np.float32), **options)
+        elif not (
+            is_small_and_finite(y)
+            and self._is_small_and_valid(X, first_matrix)
+            and y.ndim in (1, 2)
+            and len(X) == len(y)
+        ):
+            X, y = validated(self, X, y, reset=False, dtype=first_matrix.dtype, **options)
+        if hasattr(y, "toarray"):
+            y = y.toarray()
+        return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
+
+    @abstractmethod
+    def _learn_targets(self, y: np.ndarray, incremental: bool) -> str:
+        """Note or check what kind of target this is, and return its output activation."""
+
+    @abstractmethod
+    def _encode(
+        self, y: np.ndarray, weight: np.ndarray | None
+    ) -> tuple[np.ndarray, np.ndarray | None]:
+        """Return the targets as (rows, outputs), and the rows' final weights."""
+
+    def _table(self, X: Any, y: np.ndarray, sample_weight: Any) -> Table:
+        targets, weight = self._encode(y, checked_sample_weight(sample_weight, len(y)))
+        if weight is not None:
+            weight = np.ascontiguousarray(weight, X.dtype)
+        return Table(X, np.ascontiguousarray(targets, X.dtype), weight)
+
+    def _validation_table(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Table:
+        first_matrix = job.architecture.unpack(job.weights)[0][0]
+        try:
+            table = self._table(*self._validate(X, y, first_matrix), sample_weight)
+            if table.y.shape[1] != job.table.y.shape[1] or len(table) < 2:
+                raise ValueError(
+                    f"they need 2 rows or more, and y's {job.table.y.shape[1]} output(s); "
+                    f"got shape {table.y.shape}."
+                )
+        except ValueError as error:
+            raise ValueError(f"In X_val and y_val: {error}") from error
+        return table
+
+    def _initial_weights(
+        self, architecture: Architecture, stream: np.random.RandomState, dtype: np.dtype
+    ) -> np.ndarray:
+        """Call `_init_coef` for each layer, with all that scikit-learn has set by then."""
+        self._keep_shape(architecture)
+        self._random_state, self.coefs_, self.intercepts_ = stream, [], []
+        weights = np.empty(architecture.n_weights, dtype)
+        try:
+            for matrix, bias in zip(*architecture.unpack(weights), strict=True):
+                drawn = self._init_coef(len(matrix), len(bias), dtype)
+                overwrite_weights("_init_coef", drawn, (matrix, bias))
+                self.coefs_.append(matrix)
+                self.intercepts_.append(bias)
+        finally:
+            self._forget("_random_state", "coefs_", "intercepts_")
+        return weights
+
+    def _init_coef(self, fan_in: int, fan_out: int, dtype: np.dtype) -> tuple[Any, Any]:
+        """Draw a layer's matrix and bias. A subclass may override this, as in scikit-learn."""
+        layer = Architecture((fan_in, fan_out), self.activation)
+        [matrix], [bias] = layer.unpack(layer.initial_weights(self._random_state, dtype))
+        return matrix, bias
+
+    def _optimizer_so_far(self, weights: np.ndarray) -> tuple[Solver, Moments]:
+        moments, kept = Moments.at_rest(weights), self._moments
+        if kept["first"].shape == weights.shape:  # Or else a user has assigned another network.
+            moments.first[:], moments.second[:] = kept["first"], kept["second"]
+            moments.step = kept["step"]
+        return Solver(**self._solver), moments
+
+    def _history_so_far(self) -> History:
+        """The curves are not copied, which would make a loop of `partial_fit` quadratic."""
+
+        def kept(name: str, default: Any) -> Any:
+            value = getattr(self, name, None)
+            if isinstance(value, np.ndarray):
+                return value.tolist()
+            return default if value is None else value
+
+        return History(
+            losses=kept("loss_curve_", []),
+            validation_losses=kept("validation_loss_curve_", []),
+            validation_scores=kept("validation_scores_", []),
+            best_loss=kept("best_loss_", math.inf),
+            best_score=kept("best_validation_score_", -math.inf),
+            stalled_epochs=kept("_no_improvement_count", 0),
+            rows_seen=kept("t_", 0),
+        )
 
     def _plan_run(
         self,
@@ -164,10 +311,10 @@ class BaseMLP(Parameters, InputChecks):
         checkpoint = Checkpoint(path, joblib.hash((params, run.job.table, run.own_validation)))
         checkpoint.resume(run)
         run.listeners.append(checkpoint)
-        self._fit_stochastic(run)
+        self._train(run)
         checkpoint.path.unlink(missing_ok=True)
 
-    def _fit_stochastic(self, run: Run) -> None:
+    def _train(self, run: Run) -> None:
         try:
             with epoch_bar(run.max_epochs - run.epoch, self.progress_bar) as advance:
                 if self.progress_bar:
@@ -186,12 +333,41 @@ class BaseMLP(Parameters, InputChecks):
             raise
         self._keep_run(run)
 
-    def _fit_lbfgs(self, job: Job) -> None:
+    def _minimize(self, job: Job) -> None:
         with epoch_bar(self.max_iter, self.progress_bar) as advance:
             engine = build_engine(self.engine_, job)
             minimum = lbfgs.minimize(engine, self.max_iter, self.max_fun, self.tol, advance)
-        self._keep_weights(job.architecture, minimum.weights, minimum.n_iter, minimum.loss)
-        self.t_ = getattr(self, "t_", 0)
+        self._keep_weights(job.architecture, minimum.weights)
+        self.n_iter_, self.loss_ = minimum.n_iter, minimum.loss
+        self.t_: int = getattr(self, "t_", 0)
         self.batch_size_ = len(job.table)
-        for stale in ("_solver", "_moments"):
-            self.__dict__.pop(stale, None)
+        self._forget("_solver", "_moments")
+
+    def _keep_run(self, run: Run) -> None:
+        history, early_stopping = run.history, run.rule.early_stopping
+        self._keep_weights(run.job.architecture, run.final_weights())
+        self._solver, self._moments = vars(run.job.solver), vars(run.job.moments)
+        self.n_iter_, self.loss_ = run.epoch, history.losses[-1]
+        self.t_ = history.rows_seen
+        self.batch_size_ = run.plan.batch_size
+        self.loss_curve_ = history.losses
+        self.best_loss_ = None if early_stopping else history.best_loss
+        self.validation_scores_ = history.validation_scores if early_stopping else None
+        self.best_validation_score_ = history.best_score if early_stopping else None
+        self.validation_loss_curve_ = history.validation_losses or None
+        self._no_improvement_count = history.stalled_epochs
+
+    def _keep_weights(self, architecture: Architecture, weights: np.ndarray) -> None:
+        if not np.isfinite(weights).all():
+            raise DivergenceError("in its last step")
+        self._keep_shape(architecture)
+        self.coefs_, self.intercepts_ = architecture.unpack(weights)
+
+    def _keep_shape(self, architecture: Architecture) -> None:
+        self.n_features_in_, self.n_outputs_ = architecture.units[0], architecture.units[-1]
+        self.n_layers_ = len(architecture.units)
+        self.hidden_activation_, self.out_activation_ = architecture.activation, architecture.output
+
+    def _forget(self, *names: str) -> None:
+        for name in names:
+            self.__dict__.pop(name, None)

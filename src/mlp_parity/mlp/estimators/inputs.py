@@ -1,62 +1,81 @@
-"""From what a user passes to `fit` to the tables that engines read."""
+"""Checks of what a user passes: scikit-learn's own, with the column at fault named."""
 
-from abc import ABC, abstractmethod
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
 
 import numpy as np
-from sklearn.utils import column_or_1d
 from sklearn.utils.validation import validate_data
 
-from mlp_parity.common.weights import checked_sample_weight
-from mlp_parity.mlp.estimators.fitted import FittedMLP, is_small_and_finite
-from mlp_parity.mlp.job import Job, Table
+from mlp_parity.common.frames import column_names
+
+_SMALL_ARRAY = 1 << 16
 
 
-class InputChecks(FittedMLP, ABC):
-    _numeric_targets: ClassVar[bool]
+def is_small_and_finite(array: Any) -> bool:
+    return (
+        type(array) is np.ndarray
+        and array.dtype.kind in "fiub"
+        and 0 < array.size <= _SMALL_ARRAY
+        and bool(np.isfinite(array).all())
+    )
 
-    @abstractmethod
-    def _encode(
-        self, y: np.ndarray, weight: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray | None]:
-        """Return the targets as (rows, outputs), and the rows' final weights."""
 
-    @abstractmethod
-    def _learn_targets(self, y: np.ndarray, incremental: bool) -> str:
-        """Note or check what kind of target this is, and return its output activation."""
+def names_as_text(X: Any) -> list[str] | None:
+    names = column_names(X)
+    return None if names is None else list(map(str, names))
 
-    def _validate(self, X: Any, y: Any, dtype: np.dtype | None) -> tuple[Any, np.ndarray]:
-        """Check new data against the fitted features, unless no `dtype` has been settled yet."""
-        y_is_valid = dtype is not None and is_small_and_finite(y) and y.ndim in (1, 2)
-        if not (y_is_valid and self._is_small_and_valid(X) and len(X) == len(y)):
-            X, y = validate_data(
-                self,
-                X,
-                y,
-                reset=dtype is None,
-                accept_sparse="csr",
-                dtype=(np.float64, np.float32) if dtype is None else dtype,
-                multi_output=True,
-                y_numeric=self._numeric_targets,
-            )
-        if hasattr(y, "toarray"):
-            y = y.toarray()
-        return X, column_or_1d(y, warn=True) if y.shape[1:] == (1,) else y
 
-    def _table(self, X: Any, y: np.ndarray, sample_weight: Any) -> Table:
-        targets, weight = self._encode(y, checked_sample_weight(sample_weight, len(y)))
-        if weight is not None:
-            weight = np.ascontiguousarray(weight, X.dtype)
-        return Table(X, np.ascontiguousarray(targets, X.dtype), weight)
+def validated(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:
+    """Call `validate_data`, which sees only text names, and only in the libraries it knows."""
+    names = names_as_text(X)
+    fitted = getattr(estimator, "feature_names_in_", getattr(estimator, "_column_names", None))
+    misplaced = _misplaced_column(names, fitted)
+    try:
+        checked = validate_data(estimator, X, *y, accept_sparse="csr", **options)
+    except (TypeError, ValueError) as error:
+        if names is None or not (cause := misplaced or _bad_cell(X, names)):
+            raise
+        kind = TypeError if isinstance(error, TypeError) else ValueError
+        raise kind(f"{str(error).rstrip()}\n{cause}") from error
+    if misplaced:
+        raise ValueError(misplaced)
+    return checked
 
-    def _validation_table(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Table:
-        try:
-            table = self._table(*self._validate(X, y, job.weights.dtype), sample_weight)
-            if table.y.shape[1] != job.table.y.shape[1] or len(table) < 2:
-                raise ValueError(
-                    f"they need 2 rows or more, and y's {job.table.y.shape[1]} output(s); "
-                    f"got shape {table.y.shape}."
-                )
-        except ValueError as error:
-            raise ValueError(f"In X_val and y_val: {error}") from error
-        return table
+
+def overwrite_weights(name: str, given: Any, layers: Sequence[np.ndarray]) -> None:
+    """Copy the user's array for each layer into `layers`."""
+    shapes, expected = [np.shape(each) for each in given], [each.shape for each in layers]
+    if shapes != expected:
+        raise ValueError(f"{name} must give arrays of shapes {expected}, got {shapes}.")
+    for layer, values in zip(layers, given, strict=True):
+        layer[:] = values
+        if not np.isfinite(layer).all():
+            raise ValueError(f"{name} gives a weight that is not finite.")
+
+
+def _misplaced_column(names: list[str] | None, fitted: Sequence[str] | None) -> str | None:
+    if names is None or fitted is None or len(names) != len(fitted):
+        return None
+    # Other numbers for names only say that a table was cut or wrapped in another way.
+    if set(names) != set(fitted) and any(all(map(str.isdigit, each)) for each in (names, fitted)):
+        return None
+    for name, expected in zip(names, fitted, strict=True):
+        if name != expected:
+            return f"X has the column {name!r} where the fit had {expected!r}."
+    return None
+
+
+def _bad_cell(X: Any, names: list[str]) -> str | None:
+    cells = np.asarray(X)
+    for name, column in zip(names, cells.T if cells.ndim == 2 else (), strict=False):
+        if not _is_finite(column):
+            row = next(row for row in range(len(column)) if not _is_finite(column[row : row + 1]))
+            return f"Column {name!r} holds {column[row : row + 1].tolist()[0]!r} in row {row}."
+    return None
+
+
+def _is_finite(cells: np.ndarray) -> bool:
+    with suppress(TypeError, ValueError):
+        return bool(np.isfinite(cells.astype(np.float64)).all())
+    return False
