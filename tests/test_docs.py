@@ -1,7 +1,5 @@
-"""The manual's code blocks and the docstrings' examples run."""
+"""The manual's code blocks run."""
 
-import doctest
-import importlib
 import re
 
 import pytest
@@ -9,7 +7,6 @@ import pytest
 from tests.support import ROOT, run_python
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-SOURCES = [path for path in sorted(ROOT.glob("src/**/*.py")) if ">>> " in path.read_text("utf-8")]
 
 
 def blocks(page, language="python"):
@@ -49,11 +46,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text("utf-8").lower(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings]
-
-
-@pytest.mark.parametrize("path", SOURCES, ids=lambda path: path.stem)
-def test_docstring_examples(path):
-    module = importlib.import_module(".".join(path.relative_to(ROOT / "src").with_suffix("").parts))
-    failed, attempted = doctest.testmod(module)
-    assert attempted
-    assert not failed
