@@ -15,7 +15,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from mlp_parity.harness.diagnosis.probes import Probe
-from mlp_parity.harness.ports import as_array
+from mlp_parity.harness.ports.reading import as_array
 
 _PRODUCTS = {"linear", "matmul", "__matmul__", "mm", "addmm", "einsum"}
 _SUMS = {"add", "add_", "__add__", "__radd__", "__iadd__"}

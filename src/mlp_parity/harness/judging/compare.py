@@ -52,8 +52,8 @@ def compare(
         differences_between(seen, obtained, case.tolerances.exact),
         output_errors(case, golden.trace[PREDICTIONS], result[PREDICTIONS]),
         golden.horizon,
-        int(golden.trace[N_ITER]),
+        int(golden.trace.get(N_ITER, 0)),
         unseen,
-        golden.trace[LOSS_CURVE].tolist(),
+        golden.trace[LOSS_CURVE].tolist() if LOSS_CURVE in golden.trace else [],
         result[LOSS_CURVE].tolist() if LOSS_CURVE in result else [],
     )
