@@ -18,21 +18,26 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TASKS = {
     "gate": ["-m", "mlp_parity.cli", "check"],
     "test": ["-m", "pytest", "--numprocesses", "auto", "--dist", "worksteal"],
-    "matrix": ["ci/matrix.py"],
+    "matrix": ["-m", "mlp_parity.cli", "matrix"],
     "tox": ["-m", "tox"],
 }
 
 
-def set_up() -> None:
+def set_up(task: str) -> None:
     wanted = b"".join(
         (ROOT / name).read_bytes() for name in ("pyproject.toml", "ci/constraints.txt")
     )
-    stamp = VENV / "installed-from"
-    if stamp.exists() and stamp.read_bytes() == wanted:
+    everything = VENV / "installed-from"
+    stamp, package = (
+        (VENV / "gate-installed-from", ".") if task == "gate" else (everything, ".[dev]")
+    )
+    if any(each.exists() and each.read_bytes() == wanted for each in (stamp, everything)):
         return
     print(f"Installing into {VENV}; this takes a few minutes, once.", file=sys.stderr, flush=True)
-    venv.create(VENV, with_pip=True)
-    install = ["-m", "pip", "install", "--quiet", "-c", "ci/constraints.txt", "-e", ".[dev]"]
+    if not any(PYTHON.parent.glob("pip*")):
+        # As `python -m venv` does. A copy of a Python that uv manages cannot find its library.
+        venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
+    install = ["-m", "pip", "install", "--quiet", "-c", "ci/constraints.txt", "-e", package]
     subprocess.run([PYTHON, *install], cwd=ROOT, check=True)
     stamp.write_bytes(wanted)
 
@@ -42,7 +47,7 @@ if __name__ == "__main__":
         sys.exit("mlp-parity needs Python 3.11 or newer.")
     if len(sys.argv) < 2 or sys.argv[1] not in TASKS:
         sys.exit(__doc__)
-    set_up()
+    set_up(sys.argv[1])
     if sys.argv[1] == "test":
         # Idle OpenMP threads that spin would starve the other test processes.
         os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")

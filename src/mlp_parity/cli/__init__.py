@@ -1,17 +1,21 @@
 """The `mlp-parity` command. Each subcommand imports what it needs only when it runs."""
 
 import argparse
+import io
 import signal
 import sys
 import traceback
 from collections.abc import Sequence
 
 from mlp_parity import __version__
-from mlp_parity.cli import check, diagnose, golden, init
+from mlp_parity.cli import check, diagnose, golden, init, matrix
 from mlp_parity.harness.errors import HarnessError
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A column's name may be one that the console's encoding lacks.
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = argparse.ArgumentParser(
         prog="mlp-parity",
         description="Prove that a PyTorch model is scikit-learn's MLP, or learn why it is not.",
@@ -19,7 +23,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--version", action="version", version=f"mlp-parity {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (check, golden, init, diagnose):
+    for command in (check, golden, init, diagnose, matrix):
         command.add_parser(commands)
     args = parser.parse_args(argv)
     try:
