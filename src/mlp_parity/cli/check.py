@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from mlp_parity.cli.options import add_selection, golden_folder, progress, write_report
+from mlp_parity.cli.options import add_reports, add_selection, golden_folder, progress, write_report
 from mlp_parity.harness.errors import HarnessError
 from mlp_parity.harness.families import ENGINES
 
@@ -25,7 +25,7 @@ def add_parser(commands: Any) -> None:
         action="store_true",
         help="judge by held-out error alone, as a port with its own random stream must be",
     )
-    parser.add_argument("--json", type=Path, metavar="FILE", help="also write the verdicts as JSON")
+    add_reports(parser)
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a one-page report")
     workers = parser.add_mutually_exclusive_group()
     workers.add_argument("--jobs", type=int, default=1, metavar="N", help="processes; -1 for all")
@@ -38,11 +38,11 @@ def run(args: argparse.Namespace) -> int:
     from mlp_parity.harness.judging.parallel import Workers
     from mlp_parity.harness.judging.subjects import EngineSubject, PortSubject, Subject
     from mlp_parity.harness.ports import load_port
-    from mlp_parity.harness.reports import machine, text
+    from mlp_parity.harness.reports import machine, markdown, text
 
     if args.jobs == 0:
         raise HarnessError("--jobs must be a number of processes, or -1 for one a core.")
-    for path in (args.json, args.html):
+    for path in (args.json, args.markdown, args.html):
         write_report(path, "")
 
     subjects: list[Subject] = [EngineSubject(name) for name in dict.fromkeys(args.engine or ())]
@@ -61,6 +61,7 @@ def run(args: argparse.Namespace) -> int:
     print(text.report(outcome))
     if args.json:
         write_report(args.json, machine.report(outcome))
+    write_report(args.markdown, markdown.report(outcome))
     if args.html:
         from mlp_parity.harness.reports import html
 

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from mlp_parity.cli.options import add_selection, golden_folder, progress
+from mlp_parity.cli.options import add_reports, add_selection, golden_folder, progress, write_report
 from mlp_parity.harness.errors import CannotRunError, HarnessError
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ def add_parser(commands: Any) -> None:
         action = actions.add_parser(run.__name__, help=run.__doc__, description=run.__doc__)
         add_selection(action, builtin=run in (verify, spread))
         action.set_defaults(run=run)
+        if run in (diff, verify):
+            add_reports(action)
         if run is accept:
             action.add_argument(
                 "--all", action="store_true", help="take drift within tolerance too"
@@ -48,13 +50,16 @@ def diff(args: argparse.Namespace) -> int:
     """Show how the pending recordings differ from the goldens."""
     from mlp_parity.harness.judging import review
     from mlp_parity.harness.judging.gate import location_option
-    from mlp_parity.harness.reports.proposals import report
+    from mlp_parity.harness.reports.proposals import as_json, as_markdown, report
 
+    _clear_reports(args)
     store, cases = _selected(args)
     if not (proposals := review.proposals(store, cases)):
         raise _nothing_pending()
     print(report(proposals))
     print(f"Next: mlp-parity golden accept{location_option(store.root)}")
+    write_report(args.json, as_json(proposals))
+    write_report(args.markdown, as_markdown(proposals))
     return 0
 
 
@@ -83,24 +88,26 @@ def verify(args: argparse.Namespace) -> int:
     """Check that the installed reference still produces the goldens."""
     from mlp_parity.harness.judging.gate import check
     from mlp_parity.harness.judging.subjects import ReferenceSubject
-    from mlp_parity.harness.reports.text import report
+    from mlp_parity.harness.reports import machine, markdown, text
 
+    _clear_reports(args)
     with progress() as show:
         outcome = check(golden_folder(args), args.suites, [ReferenceSubject()], on_progress=show)
-    print(report(outcome))
+    print(text.report(outcome))
+    write_report(args.json, machine.report(outcome))
+    write_report(args.markdown, markdown.report(outcome, "golden verify"))
     return outcome.exit_status
 
 
 def spread(args: argparse.Namespace) -> int:
-    """Print the metric tolerance that the reference's spread over seeds suggests."""
-    from mlp_parity.harness.judging.spread import metric_tolerance
+    """Print the tolerance that the reference's spread over seeds suggests."""
+    from mlp_parity.harness.judging.spread import suggestion
 
     if args.seeds < 2:
         raise HarnessError("A spread needs at least 2 seeds.")
     for case in _selected(args)[1]:
         try:
-            suggested = metric_tolerance(case, args.seeds)
-            print(f"{case.id}: metric = {suggested} (the suite has {case.tolerances.metric})")
+            print(f"{case.id}: {suggestion(case, args.seeds)}")
         except CannotRunError as error:
             print(f"Left out {case.id}: {error}.")
     return 0
@@ -112,6 +119,11 @@ def _selected(args: argparse.Namespace) -> tuple["Store", list["Case"]]:
 
     root = golden_folder(args)
     return Store(root), [case for suite in select_suites(root, args.suites) for case in suite.cases]
+
+
+def _clear_reports(args: argparse.Namespace) -> None:
+    for path in (args.json, args.markdown):
+        write_report(path, "")
 
 
 def _nothing_pending() -> HarnessError:

@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from mlp_parity.cli.options import write_report
+from mlp_parity.cli.options import add_reports, write_report
 from mlp_parity.harness.errors import HarnessError
 from mlp_parity.harness.matrix.factors import DISTRIBUTIONS, assert_versions
 
@@ -23,8 +23,7 @@ def add_parser(commands: Any) -> None:
     add = parser.add_argument
     add("environments", nargs="*", metavar="ENV", help="a name, or a part such as torch2.9")
     add("--config", type=Path, default=Path("tox.ini"), metavar="FILE", help="default: tox.ini")
-    add("--json", type=Path, metavar="FILE", help="also write the table as JSON")
-    add("--markdown", type=Path, metavar="FILE", help="also write a summary for a pull request")
+    add_reports(parser)
     add("--posargs", nargs=argparse.REMAINDER, help="the rest of the line is tox's {posargs}")
     add = parser.add_mutually_exclusive_group().add_argument
     add("--list", action="store_true", help="print the environments as a JSON list")

@@ -20,6 +20,12 @@ def add_selection(parser: argparse.ArgumentParser, builtin: bool) -> None:
         )
 
 
+def add_reports(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--json", type=Path, metavar="FILE", help="also write the result as JSON")
+    add("--markdown", type=Path, metavar="FILE", help="also write a summary for a pull request")
+
+
 def golden_folder(args: argparse.Namespace) -> Path:
     from mlp_parity.harness.goldens.suites import builtin_folder
 

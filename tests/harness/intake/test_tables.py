@@ -9,6 +9,7 @@ from mlp_parity.harness.intake import limits
 from mlp_parity.harness.intake.dataset import dataset
 from mlp_parity.harness.intake.files import read_table
 from mlp_parity.harness.intake.limits import IntakeError
+from tests.support import run_python
 
 
 def read(content, features=None, targets=("dy",), classify=False, name="t.csv", **options):
@@ -266,3 +267,11 @@ def test_a_table_of_five_million_values_is_read():
     Path("t.csv").write_text(header + f"\n{row}" * 7_000)
     data = dataset(read_table(Path("t.csv"), ["dy"]), None, ["dy"], None, classify=False)
     assert data.arrays["X_train"].shape == (5_600, 783)
+
+
+def test_a_name_that_the_console_cannot_show_is_escaped(frame):
+    frame.rename(columns={"a": "λ"}).to_csv("t.csv", index=False)
+    command = ("-m", "mlp_parity.cli", "init", "t.csv", "--target", "dy", "--name", "mine")
+    result = run_python(*command, "--params", '{"max_iter": 2}', cwd=".", PYTHONIOENCODING="cp1252")
+    assert result.returncode == 0
+    assert r"\u03bb, b, c" in result.stdout

@@ -12,14 +12,17 @@ FORMAT_VERSION = 1
 
 
 def report(outcome: Outcome) -> str:
-    document = {
-        "format_version": FORMAT_VERSION,
-        "exit_status": outcome.exit_status,
-        "summary": summary(outcome),
-        "problems": list(outcome.problems),
-        "verdicts": [_verdict(verdict) for verdict in outcome.verdicts],
-    }
-    return json.dumps(_strict(document), indent=2) + "\n"
+    return document(
+        outcome.exit_status,
+        summary(outcome),
+        problems=list(outcome.problems),
+        verdicts=[_verdict(verdict) for verdict in outcome.verdicts],
+    )
+
+
+def document(exit_status: int, in_words: str, **content: Any) -> str:
+    head = {"format_version": FORMAT_VERSION, "exit_status": exit_status, "summary": in_words}
+    return json.dumps(_strict(head | content), indent=2) + "\n"
 
 
 def _verdict(verdict: Verdict) -> dict[str, Any]:
