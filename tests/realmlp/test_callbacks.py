@@ -5,6 +5,7 @@ import torch
 from lightning.pytorch import callbacks
 from numpy.testing import assert_array_equal
 
+from mlp_parity.realmlp.training.autograd import AutogradRun
 from tests.realmlp.common import regressor
 
 
@@ -41,7 +42,9 @@ class Scheduler(callbacks.Callback):
     ids=str,
 )
 def test_a_trainer_lands_on_the_same_model(X, y, params):
-    plain = regressor(**params).fit(X, y)
+    plain = regressor(**params)
+    plain._start_run = AutogradRun
+    plain.fit(X, y)
     trained = regressor(callbacks=[Recorder()], **params).fit(X, y)
     assert trained.histories_ == plain.histories_
     assert_array_equal(trained.predict(X), plain.predict(X))

@@ -12,17 +12,18 @@ from mlp_parity.harness.judging.gate import check
 from mlp_parity.harness.judging.review import regenerate
 from mlp_parity.harness.judging.subjects import EngineSubject
 from mlp_parity.harness.judging.verdicts import Status
+from mlp_parity.realmlp.compiled import run as compiled_run
 from mlp_parity.realmlp.model import features, layers
 from mlp_parity.realmlp.model.network import Network
 from mlp_parity.realmlp.schedules import SCHEDULES
-from mlp_parity.realmlp.training import losses, optimizer, randomness, run
+from mlp_parity.realmlp.training import losses, optimizer, run
 
 GOLDEN = builtin_folder()
 CASES = load_suite(GOLDEN / "realmlp").cases
 
 
-def verdict_of(case):
-    [verdict] = check(GOLDEN, [f"realmlp/{case}"], [EngineSubject("torch")]).verdicts
+def verdict_of(case, engine="compiled"):
+    [verdict] = check(GOLDEN, [f"realmlp/{case}"], [EngineSubject(engine)]).verdicts
     return verdict
 
 
@@ -83,7 +84,13 @@ def dropout_not_rescaled(patch):
         patch,
         layers.HiddenBlock,
         "forward",
-        lambda f, self, h, keep=None, _=0, fuse=False: f(self, h, keep, 0.0, fuse),
+        lambda f, self, h, keep=None, _=0: f(self, h, keep, 0.0),
+    )
+    wrap(
+        patch,
+        compiled_run.CompiledRun,
+        "_plan_step",
+        lambda f, *args: (*(s := f(*args))[:3], 1.0, *s[4:]),
     )
 
 
@@ -107,16 +114,19 @@ def dropout_schedule_ignored(patch):
         (dropout_schedule_ignored, "dropout-linear", "step_2"),
     ],
 )
-def test_a_planted_mistake_is_caught_where_it_starts(monkeypatch, mistake, case, first_stage):
-    assert verdict_of(case).status is Status.PASS
+@pytest.mark.parametrize("engine", ["compiled", "torch"])
+def test_a_planted_mistake_is_caught_where_it_starts(
+    monkeypatch, mistake, case, first_stage, engine
+):
+    assert verdict_of(case, engine).status is Status.PASS
     mistake(monkeypatch)
-    verdict = verdict_of(case)
+    verdict = verdict_of(case, engine)
     assert verdict.status is Status.FAIL
     assert verdict.comparison.first_departure.array.startswith(first_stage)
 
 
 def test_the_metric_tier_catches_a_wrong_dropout_generator(monkeypatch):
-    wrap(monkeypatch, randomness, "draw_keep_mask", lambda draw, *args: ~draw(*args))
+    wrap(monkeypatch, compiled_run, "least_kept", lambda least, p_drop: least(1 - p_drop))
     comparison = verdict_of("default-classification").comparison
     assert comparison.first_departure is None
     assert not comparison.holds

@@ -13,8 +13,6 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 from torch.nn import functional
 
-from mlp_parity.realmlp.training import members
-from mlp_parity.realmlp.training.pacer import Pacer
 from tests.realmlp.common import classifier, labels_of, mixed_table, regressor
 
 
@@ -53,7 +51,7 @@ def loss_that_kills_its_first_worker(marker, parent, outputs, target):
     os._exit(1)
 
 
-def test_members_on_dask_equal_serial_ones_though_a_worker_dies(X, y, serial, tmp_path):
+def test_members_on_dask_equal_serial_ones_though_a_worker_dies(X, y, tmp_path):
     distributed = pytest.importorskip("distributed")
     loss = partial(loss_that_kills_its_first_worker, tmp_path / "died", os.getpid())
     local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
@@ -63,7 +61,8 @@ def test_members_on_dask_equal_serial_ones_though_a_worker_dies(X, y, serial, tm
     ):
         model = regressor(n_members=3, loss=loss).fit(X, y)
     assert (tmp_path / "died").exists()
-    assert_array_equal(model.predict(X), serial)
+    serial = regressor(n_members=3, n_jobs=1, loss=functional.mse_loss).fit(X, y)
+    assert_array_equal(model.predict(X), serial.predict(X))
 
 
 def test_one_failure_stops_the_other_members(X, y):
@@ -81,24 +80,3 @@ def test_one_failure_stops_the_other_members(X, y):
     while any(thread.is_alive() for thread in threads):
         assert time.monotonic() < deadline
         time.sleep(0.01)
-
-
-def test_the_products_threads_change_no_bit(monkeypatch):
-    X, y = mixed_table(700)
-    model = regressor(epochs=2, batch_size=256, hidden_width=256)
-    alone = model.fit(X, y).predict(X)
-    monkeypatch.setattr(
-        members.Pacer, "record", lambda pacer, *_, **__: setattr(pacer, "threads", 3)
-    )
-    assert_array_equal(model.fit(X, y).predict(X), alone)
-
-
-@pytest.mark.parametrize(
-    ("threaded_seconds", "most_seconds"), [(0.6, 0.61), (1.2, 1.05), (50, 1.1)]
-)
-def test_the_pacer_keeps_threads_only_where_they_help(threaded_seconds, most_seconds):
-    pacer, steps = Pacer(), []
-    for _ in range(5000):
-        steps.append(threaded_seconds if pacer.threads == 2 else 1.0)
-        pacer.record(steps[-1], most_threads=2)
-    assert np.mean(steps) < most_seconds

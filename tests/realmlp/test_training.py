@@ -128,7 +128,8 @@ def test_the_smoothing_term_ignores_class_weights():
 
 def test_the_users_cross_entropy_equals_the_default(X, y):
     default, own = (
-        classifier(loss=loss).fit(X, labels_of(y)) for loss in (None, nn.CrossEntropyLoss())
+        classifier(loss=loss, validation_fraction=0).fit(X, labels_of(y))
+        for loss in (None, nn.CrossEntropyLoss())
     )
     assert_allclose(own.predict_proba(X), default.predict_proba(X), atol=1e-4)
     assert classifier(loss=nn.MultiMarginLoss(), ls_eps=0).fit(X, y > 1).score(X, y > 1) > 0.8
@@ -171,3 +172,39 @@ def test_members_hold_out_different_rows():
     held = [set(split_rows(100, 0.2, 0, member, 5)[1]) for member in range(5)]
     assert set.union(*held) == set(range(100))
     assert len({frozenset(split_rows(100, 0.2, 0, member, 10)[1]) for member in range(10)}) == 10
+
+
+@pytest.mark.parametrize("patience", [None, 3])
+def test_the_users_loss_chooses_the_epoch(patience):
+    X, y = np.zeros((400, 1)), 10.0 * (np.arange(400) % 4 == 0)
+    model = regressor(epochs=12, loss=nn.L1Loss(), patience=patience).fit(X, y, X_val=X, y_val=y)
+    losses, errors = model.validation_loss_curve_, model.validation_errors_
+    assert losses[model.best_epoch_ - 1] == min(losses) < losses[np.argmin(errors)]
+    assert np.abs(model.predict(X) - y).mean() / y.std() == pytest.approx(min(losses), rel=1e-4)
+
+
+class WithPlainAttribute(nn.Module):
+    def __init__(self, weight):
+        super().__init__()
+        self.weight, self.reduction = weight, "mean"
+
+    def forward(self, outputs, target):
+        return functional.cross_entropy(outputs, target, self.weight, reduction=self.reduction)
+
+
+@pytest.mark.parametrize("sample_weight", [None, np.linspace(1, 2, 160)], ids=["plain", "weighted"])
+@pytest.mark.parametrize(
+    "holder",
+    [
+        nn.CrossEntropyLoss,
+        WithPlainAttribute,
+        lambda w: partial(functional.cross_entropy, weight=w),
+    ],
+)
+def test_a_loss_may_hold_a_tensor_of_another_dtype(X, y, holder, sample_weight):
+    weight = torch.tensor([1.0, 4.0], dtype=torch.float64)
+    found, expected = (
+        classifier(loss=loss, ls_eps=0).fit(X, y > 1, sample_weight).predict_proba(X)
+        for loss in (holder(weight), nn.CrossEntropyLoss(weight.float()))
+    )
+    assert_array_equal(found, expected)

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import asdict
-from math import ceil
 from numbers import Integral
 from typing import Any, ClassVar, Self
 
@@ -18,6 +17,7 @@ from mlp_parity.common.saving import SavingMixin
 from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.realmlp.model.ensemble import Ensemble, Member
 from mlp_parity.realmlp.model.heads import Head
+from mlp_parity.realmlp.prediction import predict_table
 from mlp_parity.realmlp.recipe import (
     AT_LEAST_ONE,
     DEFAULT_BETAS,
@@ -31,8 +31,7 @@ from mlp_parity.realmlp.tables.reading import Table, read_table
 from mlp_parity.realmlp.training.history import History
 from mlp_parity.realmlp.training.job import Job, Rows
 from mlp_parity.realmlp.training.losses import Objective
-from mlp_parity.realmlp.training.members import train_members
-from mlp_parity.realmlp.training.run import Run
+from mlp_parity.realmlp.training.members import start_run, train_members
 
 
 class BaseRealMLP(CurvesMixin, SavingMixin):
@@ -51,7 +50,7 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         "random_state": ["random_state"],
     }
     # The gate puts a run that shows its steps here.
-    _start_run = Run
+    _start_run: Any = staticmethod(start_run)
 
     def fit(
         self,
@@ -133,26 +132,13 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         torch.Size([1, 1])
         """
         check_is_fitted(self)
-        model = copy.deepcopy(self._model)
-        for member in model.members:
-            member.network.fused = False
-        for tensor in model.parameters():
-            tensor.data = tensor.data.contiguous()
-        return model
+        return copy.deepcopy(self._model)
 
     def _predict(self, X: Any) -> np.ndarray:
         table = self.encode(X)
         if not AT_LEAST_ONE.is_satisfied_by(self.batch_size_predict):
             self._validate_params()
-        predictions = []
-        for start in range(0, len(table), self.batch_size_predict):
-            chunk = table[start : start + self.batch_size_predict]
-            # Products round leftover rows differently, so a row would depend on its neighbours.
-            padded = np.zeros((8 * ceil(len(chunk) / 8), chunk.shape[1]))
-            padded[: len(chunk)] = chunk
-            with torch.inference_mode():
-                predictions.append(self._model(torch.from_numpy(padded)).numpy()[: len(chunk)])
-        return np.concatenate(predictions)
+        return predict_table(self._model, table, self.batch_size_predict)
 
     def _plan(
         self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any
@@ -184,6 +170,7 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
             columns=encoder.columns,
             head=self._head(target),
             objective=objective,
+            has_custom_loss=self.loss is not None,
             rows=rows.weighted(class_weights),
             validation=validation,
             validation_fraction=float(self.validation_fraction),

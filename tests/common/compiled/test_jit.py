@@ -135,7 +135,7 @@ def test_ctrl_c_inside_a_callback_from_llvm_is_not_lost():
         signal.signal(signal.SIGINT, previous)
 
 
-@kernel(reorder=True)
+@kernel
 def mean_unless_nan(x):
     total = 0.0
     for value in x:
@@ -143,7 +143,7 @@ def mean_unless_nan(x):
     return -1.0 if total != total else total / len(x)
 
 
-def test_reordering_hides_no_nan_and_division_by_zero_does_not_raise():
+def test_nan_propagates_and_division_by_zero_does_not_raise():
     assert mean_unless_nan(np.arange(101.0)) == 50
     assert mean_unless_nan(np.r_[np.ones(100), np.nan]) == -1
     assert np.isnan(mean_unless_nan(np.empty(0)))

@@ -11,6 +11,8 @@ import numba
 from llvmlite import ir
 from numba.core import event
 from numba.core.cgutils import get_or_insert_function
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
 from numba.extending import register_jitable
 
 from mlp_parity.common.compiled.cache import KernelCache
@@ -19,17 +21,25 @@ from mlp_parity.common.compiled.cache import KernelCache
 intrinsic: Any = numba.extending.intrinsic
 
 
-def kernel(function: Callable | None = None, /, *, reorder: bool = False, **options: Any) -> Any:
+# Left out, the first two would be inherited from whichever function calls first.
+_OPTIONS: dict[str, Any] = {
+    "fastmath": False,
+    "forceinline": False,
+    "error_model": "numpy",
+    "no_cfunc_wrapper": True,
+}
+
+
+def kernel(function: Callable | None = None, /, **options: Any) -> Any:
     """Compile a function on first use. It runs without the GIL, and x / 0 is as in NumPy.
 
-    Arithmetic is done as written, unless `reorder=True` lets the compiler regroup it, which a sum
-    needs in order to vectorise. Either way NaN and infinity propagate. Other options are Numba's.
+    Arithmetic is done as written, so every build gives the same bits. The options are Numba's.
     """
     if function is None:
-        return functools.partial(kernel, reorder=reorder, **options)
+        return functools.partial(kernel, **options)
     if numba.config.DISABLE_JIT:  # type: ignore[attr-defined]
         raise RuntimeError("NUMBA_DISABLE_JIT is set")
-    compiled: Any = numba.njit(nogil=True, **_options(reorder), **options)(function)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS | options)(function)
     # With no folder to write to, or no source to hash, each process compiles for itself.
     with suppress(RuntimeError, OSError):
         compiled._cache = KernelCache(function)
@@ -37,15 +47,16 @@ def kernel(function: Callable | None = None, /, *, reorder: bool = False, **opti
     return compiled
 
 
-def subkernel(function: Callable | None = None, /, *, reorder: bool = False, **options: Any) -> Any:
+def subkernel(function: Callable | None = None, /, **options: Any) -> Any:
     """A part of a kernel: it allocates nothing, and is compiled only when a kernel calls it.
 
     It compiles sooner, and is cached as part of its callers. A function of single numbers needs
     `forceinline=True` for the loop around it to vectorise.
     """
     if function is None:
-        return functools.partial(subkernel, reorder=reorder, **options)
-    return register_jitable(_nrt=False, **_options(reorder), **options)(function)
+        return functools.partial(subkernel, **options)
+    options = _OPTIONS | {"_nrt": False, "pipeline_class": _PartCompiler} | options
+    return register_jitable(**options)(function)
 
 
 def emit_call(builder: ir.IRBuilder, name: str, args: list[Any], result: Any = None) -> Any:
@@ -54,10 +65,25 @@ def emit_call(builder: ir.IRBuilder, name: str, args: list[Any], result: Any = N
     return builder.call(get_or_insert_function(builder.module, signature, name), args)
 
 
-def _options(reorder: bool) -> dict[str, Any]:
-    # Always stated: left out, `fastmath` is inherited from whichever kernel calls first.
-    fastmath = {"reassoc", "contract", "nsz"} if reorder else False
-    return {"fastmath": fastmath, "error_model": "numpy", "no_cfunc_wrapper": True}
+class _PartLibrary(JITCodeLibrary):
+    """Hands a subkernel to its callers as it is, so that only the whole kernel is optimised.
+
+    Numba would optimise it and make its machine code again at every level of calls, which takes
+    most of a first fit's time.
+    """
+
+    def _optimize_final_module(self) -> None:
+        self._finalized = True
+        self._get_module_for_linking()  # This keeps a copy.
+        self._finalized = False
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = "available_externally"
+
+
+class _PartCompiler(Compiler):
+    def __init__(self, typing: Any, target: Any, library: Any, *others: Any) -> None:
+        super().__init__(typing, target, _PartLibrary(target.codegen(), "subkernel"), *others)
 
 
 class _CtrlCBetweenPasses(event.Listener):

@@ -19,9 +19,12 @@ from mlp_parity.common.compiled.matrix import (
     transposed,
 )
 from mlp_parity.common.compiled.tiles import PANEL_VECTORS, multiply_panel
+from mlp_parity.common.compiled.vector_math import multiply_add
 from mlp_parity.common.compiled.vectors import (
+    DOT_LANES,
     VECTOR_BYTES,
     copy_vector,
+    dot_of_lanes,
     lanes,
     transpose_square,
 )
@@ -62,6 +65,33 @@ def multiply(
                 floor if is_last else NO_FLOOR,
                 columns_of(only_if(is_last, gate), j, j + width),
             )
+
+
+@subkernel
+def product(out: Matrix, a: Matrix, b: Matrix, spare: Pointer, b_is_padded: bool) -> None:
+    """out ← a·b"""
+    multiply(out, a, b, only_if(False, out), NO_FLOOR, only_if(False, out), spare, b_is_padded)
+
+
+@subkernel(forceinline=True)
+def dot(a: Pointer, b: Pointer, count: int) -> float:
+    whole = count - count % DOT_LANES
+    result = dot_of_lanes(a, b, whole)
+    for i in range(whole, count):
+        result = multiply_add(a[i], b[i], result)
+    return result
+
+
+@subkernel
+def total(values: Pointer, count: int) -> float:
+    """Σ values, in float64. Four sums at a time, so that none waits for the one before."""
+    a = b = c = d = 0.0
+    whole = count - count % 4
+    for i in range(0, whole, 4):
+        a, b, c, d = a + values[i], b + values[i + 1], c + values[i + 2], d + values[i + 3]
+    for i in range(whole, count):
+        a += values[i]
+    return (a + b) + (c + d)
 
 
 @subkernel

@@ -59,7 +59,7 @@ def multiply_add(typing: Any, a: Any, b: Any, c: Any) -> Any:
 
 
 @intrinsic
-def _polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
+def polynomial(typing: Any, x: Any, coefficients: Any) -> Any:
     """c₀ + x·(c₁ + x·(c₂ + …))"""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
@@ -111,7 +111,8 @@ def clip(x: Any, low: Any, high: Any) -> Any:
 
 
 @subkernel(forceinline=True)
-def _round(x: Any) -> Any:
+def nearest_whole(x: Any) -> Any:
+    """x rounded, if it is small enough to have a quarter or less in its last place."""
     too_big_for_fractions = like(x, by_precision(x, 1.5 * 2**23, 1.5 * 2**52))
     return (x + too_big_for_fractions) - too_big_for_fractions
 
@@ -119,9 +120,9 @@ def _round(x: Any) -> Any:
 @subkernel(forceinline=True)
 def _split_exp(x: Any) -> tuple[Any, Any]:
     """Return n and p such that eˣ = 2ⁿ·(1 + p), where |p| < 0.42."""
-    n = _round(x * like(x, _LOG2_E))
+    n = nearest_whole(x * like(x, _LOG2_E))
     r = multiply_add(n, -_LN2_LOW, multiply_add(n, -_LN2_HIGH, x))
-    return n, multiply_add(r * r, _polynomial(r, by_precision(x, _EXP_SINGLE, _EXP_DOUBLE)), r)
+    return n, multiply_add(r * r, polynomial(r, by_precision(x, _EXP_SINGLE, _EXP_DOUBLE)), r)
 
 
 @subkernel(forceinline=True)
@@ -129,7 +130,7 @@ def exp(x: Any) -> Any:
     """eˣ"""
     limit = by_precision(x, 105.0, 750.0)
     n, p = _split_exp(clip(x, -limit, limit))
-    half = _round(n * like(x, 0.5))  # 2ⁿ itself may be out of range when the result is not.
+    half = nearest_whole(n * like(x, 0.5))  # 2ⁿ itself may be out of range when the result is not.
     return (like(x, 1) + p) * _power_of_two(half) * _power_of_two(n - half)
 
 
@@ -165,7 +166,7 @@ def log(x: Any) -> Any:
     n = _exponent(moved * like(x, math.sqrt(2)))
     m = moved * _power_of_two(-n)
     s = (m - like(x, 1)) / (m + like(x, 1))
-    series = _polynomial(s * s, by_precision(x, _LOG_SINGLE, _LOG_DOUBLE))
+    series = polynomial(s * s, by_precision(x, _LOG_SINGLE, _LOG_DOUBLE))
     ln_m = multiply_add(s * s * s, series, s + s)
     result = multiply_add(n - shift, _LN2_HIGH, multiply_add(n - shift, _LN2_LOW, ln_m))
     result = result if x < like(x, math.inf) else x

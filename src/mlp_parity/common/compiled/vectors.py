@@ -143,3 +143,25 @@ def transpose_square(typing: Any, target: Any, source: Any) -> Any:
             vectors.store(vector, vectors.address(target_, _index(i), _index(0)))
 
     return types.none(target, source), emit
+
+
+DOT_LANES = 32
+
+
+@intrinsic
+def dot_of_lanes(typing: Any, a: Any, b: Any, count: Any) -> Any:
+    """Σ a·b over a multiple of `DOT_LANES` entries, in an order that no compiler may change."""
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        vectors = Vectors(builder, ir.VectorType(context.get_value_type(a.dtype), DOT_LANES))
+        sums = cgutils.alloca_once_value(builder, vectors.kind(None))
+        with cgutils.for_range_slice(builder, _index(0), args[2], _index(DOT_LANES)) as (i, _):
+            x, y = (vectors.load(builder.gep(pointer, [i])) for pointer in args[:2])
+            builder.store(emit_multiply_add(builder, x, y, builder.load(sums)), sums)
+        total, half = builder.load(sums), DOT_LANES
+        while half := half // 2:
+            folded = [half + lane % half for lane in range(DOT_LANES)]
+            total = builder.fadd(total, vectors.shuffle(total, total, folded))
+        return builder.extract_element(total, _int32(0))
+
+    return a.dtype(a, b, types.intp), emit

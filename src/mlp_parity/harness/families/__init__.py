@@ -54,7 +54,7 @@ FAMILIES = (
     Family(
         "mlp_parity.harness.families.realmlp",
         REALMLP_ESTIMATORS,
-        ("torch", "lightning"),
+        ("compiled", "torch", "lightning"),
     ),
 )
 _BY_ESTIMATOR = {estimator: family for family in FAMILIES for estimator in family.estimators}

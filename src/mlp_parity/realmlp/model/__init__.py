@@ -1,1 +1,1 @@
-"""The torch modules, and the fused forms of their element-wise blocks."""
+"""The torch modules: the readable statement of the model."""

@@ -7,11 +7,10 @@ from torch import Generator, Tensor
 
 from mlp_parity.realmlp.model.layers import Dense, PeriodicEmbedding
 from mlp_parity.realmlp.model.network import Network
-from mlp_parity.realmlp.model.products import product
 
 # The dense layers see a random subset of the rows once a layer's input would hold more numbers.
 MOST_NUMBERS = 2**26
-_ROWS_AT_ONCE = 4096
+_ROWS_AT_ONCE = 512
 # Features are of order 1, so a unit with less spread than this is constant but for rounding.
 _NO_SPREAD = 1e-6
 _FLOAT = torch.float32
@@ -33,10 +32,10 @@ def initialise(
         rows = torch.randperm(len(scaled), generator=generator)[:most_rows]
         scaled, codes = scaled[rows], codes[rows]
     chunks = zip(scaled.split(_ROWS_AT_ONCE), codes.split(_ROWS_AT_ONCE), strict=True)
-    h = torch.cat([network.embed(*chunk, fuse=True) for chunk in chunks])
+    h = torch.cat([network.embed(*chunk) for chunk in chunks])
     for block in network.blocks:
         _fit_dense(block, h, generator)
-        h = block(h, fuse=True)
+        h = torch.cat([block(chunk) for chunk in h.split(_ROWS_AT_ONCE)])
     _fit_dense(network.output, h, generator)
 
 
@@ -56,7 +55,7 @@ def _fit_dense(layer: Dense, h: Tensor, generator: Generator) -> None:
     """Give each unit a spread of 1 over `h`, and a zero at a random mixture of five rows."""
     n_inputs, n_units = layer.weight.shape
     direction = torch.randn(n_inputs, n_units, generator=generator, dtype=_FLOAT)
-    unscaled = product(h, direction.T * layer.gain)
+    unscaled = h @ (direction * layer.gain)
     spread = unscaled.std(dim=0, correction=0)
     spread[spread < _NO_SPREAD] = 1
     layer.weight.copy_(direction / spread)

@@ -1,7 +1,4 @@
-"""The layers of RealMLP. Constructing one draws nothing: `initialisation.py` sets the values.
-
-With `fuse=True`, a layer computes the same values through `fused.py`.
-"""
+"""The layers of RealMLP. Constructing one draws nothing: `initialisation.py` sets the values."""
 
 from collections.abc import Sequence
 from itertools import accumulate
@@ -11,7 +8,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mlp_parity.realmlp.model import fused
 from mlp_parity.realmlp.model.activations import ACTIVATIONS
 
 
@@ -49,15 +45,12 @@ class PeriodicEmbedding(nn.Module):
             shifts[:, n_periodic // 2 :] = -pi / 2
             self.register_buffer("quarter_turns", shifts, persistent=False)
 
-    def forward(self, x: Tensor, fuse: bool = False) -> Tensor:
+    def forward(self, x: Tensor) -> Tensor:
         frequency = self.frequency.repeat(1, 2) if self.phase is None else self.frequency
         phase = self.quarter_turns if self.phase is None else self.phase
-        if fuse:
-            learnt = fused.Periodic.apply(x, frequency, phase, self.weight, self.bias)
-        else:
-            columns = x.T[: len(frequency), None]
-            waves = torch.cos(2 * pi * frequency[:, :, None] * columns + phase[:, :, None])
-            learnt = (self.weight.mT @ waves + self.bias[:, :, None]).flatten(0, 1)
+        columns = x.T[: len(frequency), None]
+        waves = torch.addcmul(phase[:, :, None], 2 * pi * frequency[:, :, None], columns).cos()
+        learnt = (self.weight.mT @ waves + self.bias[:, :, None]).flatten(0, 1)
         return learnt.relu() if self.rectified else learnt
 
 
@@ -100,7 +93,7 @@ class Dense(nn.Module):
         self.bias = parameter(n_outputs)
 
     def forward(self, h: Tensor) -> Tensor:
-        return torch.add(self.bias, h @ self.weight, alpha=self.gain)
+        return torch.addmm(self.bias, h, self.weight, alpha=self.gain)
 
 
 class HiddenBlock(Dense):
@@ -120,13 +113,7 @@ class HiddenBlock(Dense):
         else:
             self.register_buffer("blend", torch.ones(width, dtype=torch.float32), persistent=False)
 
-    def forward(
-        self, h: Tensor, keep: Tensor | None = None, p_drop: float = 0.0, fuse: bool = False
-    ) -> Tensor:
-        boost = 1 / (1 - p_drop)
-        if fuse:
-            settings = (self.act, self.gain, keep, boost)
-            return fused.Block.apply(h, self.weight, self.bias, self.blend, settings)
+    def forward(self, h: Tensor, keep: Tensor | None = None, p_drop: float = 0.0) -> Tensor:
         a = super().forward(h)
-        h = a + (ACTIVATIONS[self.act](a) - a) * self.blend
-        return h if keep is None else h * keep * boost
+        h = torch.addcmul(a, ACTIVATIONS[self.act](a) - a, self.blend)
+        return h if keep is None else h * keep.to(h.dtype).mul_(1 / (1 - p_drop))

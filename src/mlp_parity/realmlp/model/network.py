@@ -6,7 +6,6 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlp_parity.realmlp.model import fused
 from mlp_parity.realmlp.model.features import Features
 from mlp_parity.realmlp.model.layers import (
     CategoryEmbedding,
@@ -21,13 +20,11 @@ from mlp_parity.realmlp.recipe import Recipe
 class Network(nn.Module):
     """Embeddings, a learnt scale for each feature, hidden blocks and a dense output.
 
-    Shape: the two outputs of `Features` to (rows, n_outputs). Set `fused` to False for plain
-    torch operations, which can be exported and are differentiable in the inputs.
+    Shape: the two outputs of `Features` to (rows, n_outputs).
     """
 
     def __init__(self, recipe: Recipe, features: Features, n_outputs: int) -> None:
         super().__init__()
-        self.fused = True
         self.periodic, self.categories = None, None
         self.n_features = features.n_scaled
         if features.n_numeric and recipe.num_emb_type != "none":
@@ -47,15 +44,18 @@ class Network(nn.Module):
             for n_inputs, width in pairwise(widths)
         )
         self.output = Dense(widths[-1], n_outputs)
-        # With few outputs, a column-major weight makes the products three times quicker.
-        self.output.weight.data = self.output.weight.data.T.contiguous().T
 
-    def embed(self, scaled: Tensor, codes: Tensor, fuse: bool = False) -> Tensor:
+    @property
+    def n_dense_weights(self) -> int:
+        """The multiply-adds that a row costs, but for its embeddings."""
+        return sum(layer.weight.numel() for layer in (*self.blocks, self.output))
+
+    def embed(self, scaled: Tensor, codes: Tensor) -> Tensor:
         """[periodic embeddings | raw numbers | one-hot columns | category embeddings]."""
         blocks = [scaled.T]
         if (periodic := self.periodic) is not None:
             unreplaced = scaled.T[periodic.n_replaced :] if periodic.n_replaced else blocks[0]
-            blocks = [periodic(scaled, fuse), unreplaced]
+            blocks = [periodic(scaled), unreplaced]
         if self.categories is not None:
             blocks.append(self.categories(codes).T)
         return torch.cat(blocks).T
@@ -64,12 +64,10 @@ class Network(nn.Module):
         self, scaled: Tensor, codes: Tensor, keep: Tensor | None = None, p_drop: float = 0.0
     ) -> Tensor:
         """`keep`, for dropout, holds booleans of shape (hidden blocks, rows, width)."""
-        scaled = scaled.to(self.output.weight.dtype)
-        fuse = self.fused and fused.applies(scaled)
-        h = self.embed(scaled, codes, fuse)
+        h = self.embed(scaled.to(self.output.weight.dtype), codes)
         if self.front_scale is not None:
             h = h * self.front_scale
         masks = () if keep is None else keep.unbind()
         for position, block in enumerate(self.blocks):
-            h = block(h, masks[position] if masks else None, p_drop, fuse)
+            h = block(h, masks[position] if masks else None, p_drop)
         return self.output(h)

@@ -13,16 +13,26 @@ class History:
     best_epoch: int = 0
     last_gain_epoch: int = 0
 
-    def record(self, loss: float, validation: tuple[float, float] | None, min_delta: float) -> bool:
-        """Add an epoch, and return whether it is the best so far. A tie goes to the later one."""
+    def record(
+        self,
+        loss: float,
+        validation: tuple[float, float] | None,
+        min_delta: float,
+        by_loss: bool = False,
+    ) -> bool:
+        """Add an epoch, and return whether it is the best so far. A tie goes to the later one.
+
+        `validation` is a loss and an error. The error decides, unless `by_loss`.
+        """
         self.losses.append(loss)
-        epoch, errors = len(self.losses), self.validation_errors
+        epoch = len(self.losses)
+        scores = self.validation_losses if by_loss else self.validation_errors
         if validation is not None:
             self.validation_losses.append(validation[0])
-            errors.append(validation[1])
-            if epoch == 1 or errors[-1] < errors[self.last_gain_epoch - 1] - min_delta:
+            self.validation_errors.append(validation[1])
+            if epoch == 1 or scores[-1] < scores[self.last_gain_epoch - 1] - min_delta:
                 self.last_gain_epoch = epoch
-        if validation is None or epoch == 1 or errors[-1] <= errors[self.best_epoch - 1]:
+        if validation is None or epoch == 1 or scores[-1] <= scores[self.best_epoch - 1]:
             self.best_epoch = epoch
         return self.best_epoch == epoch
 

@@ -48,6 +48,7 @@ class Job:
     columns: tuple[Column, ...]
     head: Head
     objective: Objective
+    has_custom_loss: bool
     rows: Rows
     validation: Rows | None
     validation_fraction: float

@@ -1,7 +1,6 @@
 """A real Lightning `Trainer` around a run, for the user's callbacks."""
 
 from collections.abc import Callable, Iterator
-from time import perf_counter
 from typing import Any
 
 from lightning import LightningModule
@@ -11,15 +10,16 @@ from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
 
 from mlp_parity.common.trainer import fit_quietly
+from mlp_parity.realmlp.training.autograd import AutogradRun
 from mlp_parity.realmlp.training.optimizer import SCHEDULER_REFUSAL
-from mlp_parity.realmlp.training.run import Batch, Run
+from mlp_parity.realmlp.training.run import Batch
 
 
 class LitRealMLP(LightningModule):
     """Logs `train_loss`, `val_loss` and `val_error` each epoch. The network is in `model`."""
 
     def __init__(
-        self, run: Run, on_step: Callable[[float], None], on_epoch: Callable[[float], None]
+        self, run: AutogradRun, on_step: Callable[[], None], on_epoch: Callable[[float], None]
     ) -> None:
         super().__init__()
         self.model = run.network
@@ -28,12 +28,8 @@ class LitRealMLP(LightningModule):
     def configure_optimizers(self) -> Optimizer:
         return self.run.optimizer
 
-    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
-        started = perf_counter()
-        super().optimizer_step(*args, **kwargs)
-        self.on_step(perf_counter() - started)
-
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        self.on_step()
         loss = self.run.loss(batch)
         self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(batch.target))
         return loss
@@ -69,9 +65,9 @@ class _Loader:
 
 
 def train_with_callbacks(
-    run: Run,
+    run: AutogradRun,
     callbacks: list[Any],
-    on_step: Callable[[float], None],
+    on_step: Callable[[], None],
     on_epoch: Callable[[float], None],
 ) -> None:
     for callback in callbacks:

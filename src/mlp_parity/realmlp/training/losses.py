@@ -3,6 +3,8 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +14,7 @@ Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 def is_cross_entropy(loss: Loss | None) -> bool:
+    loss = loss.func if isinstance(loss, partial) else loss
     return loss is None or loss is functional.cross_entropy or isinstance(loss, nn.CrossEntropyLoss)
 
 
@@ -27,27 +30,12 @@ class Objective:
     smoothing: float = 0.0
 
     def prepared(self, device: torch.device, by_row: bool) -> "Objective":
-        """Return a copy for `device`, which with `by_row` keeps the rows' losses apart."""
-        loss = self.loss
-        if isinstance(loss, nn.Module):
-            loss = copy.deepcopy(loss).to(device)
-            if by_row and hasattr(loss, "reduction"):
-                loss.reduction = "none"  # type: ignore[assignment]
-        elif by_row and getattr(loss, "__module__", None) == functional.__name__:
-            loss = _Unreduced(loss)
-        return Objective(loss, self.smoothing)
+        """Return a copy for float32 on `device`, which with `by_row` keeps the rows apart."""
+        return Objective(_adapted(self.loss, device, by_row), self.smoothing)
 
     def __call__(
         self, outputs: Tensor, target: Tensor, weight: Tensor | None, fit_weight: Tensor | None
     ) -> Tensor:
-        if self.loss is functional.cross_entropy:
-            # The value below in fewer operations; `label_smoothing=` would add 6% to a step.
-            n_rows, n_classes = outputs.shape
-            shares = torch.full_like(outputs, -self.smoothing / (n_classes * n_rows))
-            shares.scatter_(
-                1, target[:, None], -(1 - self.smoothing + self.smoothing / n_classes) / n_rows
-            )
-            return (outputs.log_softmax(dim=1) * shares).sum()
         loss = _weighted_mean(self.loss(outputs, target), fit_weight)
         if not self.smoothing:
             return loss
@@ -55,12 +43,24 @@ class Objective:
         return torch.lerp(loss, uniform, self.smoothing)
 
 
-@dataclass(frozen=True)
-class _Unreduced:
-    function: Callable[..., Tensor]
+def _adapted(loss: Any, device: torch.device, by_row: bool) -> Loss:
+    def moved(value: Any) -> Any:
+        if not isinstance(value, Tensor):
+            return value
+        return value.to(device, torch.float32 if value.is_floating_point() else None)
 
-    def __call__(self, outputs: Tensor, target: Tensor) -> Tensor:
-        return self.function(outputs, target, reduction="none")
+    if isinstance(loss, nn.Module):
+        loss = copy.deepcopy(loss).to(torch.float32).to(device)
+        for module in loss.modules():  # `to` passes over tensors that are plain attributes.
+            vars(module).update({name: moved(value) for name, value in vars(module).items()})
+        if by_row and hasattr(loss, "reduction"):
+            loss.reduction = "none"
+        return loss
+    call = partial(loss)  # Nested partials become one.
+    keywords = {name: moved(value) for name, value in call.keywords.items()}
+    if by_row and getattr(call.func, "__module__", None) == functional.__name__:
+        keywords["reduction"] = "none"
+    return partial(call.func, *map(moved, call.args), **keywords)
 
 
 def _weighted_mean(values: Tensor, weight: Tensor | None) -> Tensor:

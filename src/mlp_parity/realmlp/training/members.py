@@ -3,21 +3,42 @@
 import copy
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import perf_counter
 
 import torch
 from joblib import Parallel, delayed, effective_n_jobs
 
+from mlp_parity.common.compiled.availability import compiler_fault
 from mlp_parity.common.progress import epoch_bar
+from mlp_parity.common.threads import one_blas_thread, thread_share
+from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.realmlp.model.ensemble import Member
-from mlp_parity.realmlp.model.products import threads_for_products_only
+from mlp_parity.realmlp.training.autograd import AutogradRun
 from mlp_parity.realmlp.training.history import History
 from mlp_parity.realmlp.training.job import Job
-from mlp_parity.realmlp.training.pacer import Pacer
 from mlp_parity.realmlp.training.run import Run
 
-# A quarter of a step holds the GIL, so more members than this would only queue for it.
-_MOST_THREADED_MEMBERS = 4
+# A quarter of autograd's step holds the GIL, so more members than this would only queue for it.
+_MOST_AUTOGRAD_THREADS = 4
+
+
+def is_compiled(job: Job) -> bool:
+    """Whether the kernels can serve the job. They know the recipe alone, on a CPU."""
+    own_parts = job.has_custom_loss or job.optimizer or job.callbacks
+    return not own_parts and job.device.type == "cpu" and not compiler_fault(_compiled_trial)
+
+
+def start_run(job: Job, member: int) -> Run:
+    if is_compiled(job):
+        from mlp_parity.realmlp.compiled.run import CompiledRun
+
+        return CompiledRun(job, member)
+    return AutogradRun(job, member)
+
+
+def _compiled_trial() -> None:
+    from mlp_parity.realmlp.compiled.run import trial
+
+    trial()
 
 
 @dataclass
@@ -26,71 +47,53 @@ class _Crew:
 
     start_run: Callable[[Job, int], Run]
     progress_bar: bool
-    threads: int
-    n_workers: int
-    unfinished: set[int]
     dismissed: bool = False
 
-    def threads_for_each(self) -> int:
-        """The last members to train get the cores that the others have left."""
-        return self.threads // min(self.n_workers, len(self.unfinished))
+    def check(self) -> None:
+        if self.dismissed:
+            raise InterruptedError("The fit was interrupted, or another member failed.")
 
 
 def train_members(
     job: Job, start_run: Callable[[Job, int], Run], n_jobs: int | None, progress_bar: bool
 ) -> list[tuple[Member, History]]:
-    members = range(job.n_members)
-    crew = _Crew(start_run, progress_bar, torch.get_num_threads(), 1, set(members))
+    crew = _Crew(start_run, progress_bar)
     if job.n_members == 1:
         return [_train_member(job, 0, crew)]
     if n_jobs is None and effective_n_jobs(None) == 1:
         in_turn = job.callbacks or job.device.type != "cpu"
-        n_jobs = 1 if in_turn else min(job.n_members, crew.threads, _MOST_THREADED_MEMBERS)
-    crew.n_workers = effective_n_jobs(n_jobs)
+        most = 1 if in_turn else job.n_members if is_compiled(job) else _MOST_AUTOGRAD_THREADS
+        n_jobs = min(job.n_members, most, thread_share())
     try:
-        tasks = (delayed(_train_member)(job, member, crew) for member in members)
-        return Parallel(n_jobs, prefer="threads")(tasks)
+        tasks = (delayed(_train_member)(job, member, crew) for member in range(job.n_members))
+        return Parallel(n_jobs, prefer="threads", batch_size=1)(tasks)
     finally:
         crew.dismissed = True
 
 
 def _train_member(job: Job, member: int, crew: _Crew) -> tuple[Member, History]:
-    pacer, own_threads = Pacer(), torch.get_num_threads()
-    with (
-        torch.inference_mode(False),
-        threads_for_products_only() as allow_threads,
-        epoch_bar(job.recipe.epochs, crew.progress_bar) as on_epoch,
-    ):
+    # Each member counts as a fit under way, so the last to train get the cores of the others.
+    with torch.inference_mode(False), one_blas_thread():
+        with torch_threads():
+            run = crew.start_run(job, member)
+        with run.threads(), epoch_bar(job.recipe.epochs, crew.progress_bar) as on_epoch:
+            if job.callbacks:
+                from mlp_parity.realmlp.training.lightning import train_with_callbacks
 
-        def on_step(seconds: float) -> None:
-            if crew.dismissed:
-                raise InterruptedError("The fit was interrupted, or another member failed.")
-            pacer.record(seconds, most_threads=max(1, min(own_threads, crew.threads_for_each())))
-            allow_threads(pacer.threads)
-
-        run = crew.start_run(job, member)
-        if job.callbacks:
-            from mlp_parity.realmlp.training.lightning import train_with_callbacks
-
-            own = job.callbacks if job.n_members == 1 else copy.deepcopy(job.callbacks)
-            train_with_callbacks(run, own, on_step, on_epoch)
-        else:
-            train_plainly(run, on_step, on_epoch)
-        crew.unfinished.discard(member)
-        return run.finish(), run.history
+                assert isinstance(run, AutogradRun)
+                own = job.callbacks if job.n_members == 1 else copy.deepcopy(job.callbacks)
+                train_with_callbacks(run, own, crew.check, on_epoch)
+            else:
+                _train_plainly(run, crew.check, on_epoch)
+            return run.finish(), run.history
 
 
-def train_plainly(
-    run: Run, on_step: Callable[[float], None], on_epoch: Callable[[float], None]
+def _train_plainly(
+    run: Run, on_pause: Callable[[], None], on_epoch: Callable[[float], None]
 ) -> None:
-    """`on_step` is given the seconds that each step took, and `on_epoch` each epoch's loss."""
     for _ in range(run.recipe.epochs):
-        for batch in run.batches():
-            started = perf_counter()
-            run.optimizer.zero_grad()
-            run.loss(batch).backward()
-            run.optimizer.update()
-            on_step(perf_counter() - started)
+        for _ in run.train_epoch():
+            on_pause()
         stop = run.finish_epoch()
         on_epoch(run.history.losses[-1])
         if stop:

@@ -1,12 +1,12 @@
 """Every random choice of a fit, from one seed and without touching a global generator."""
 
-from math import ceil, prod
+from math import ceil
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from mlp_parity.realmlp.kernels.dropout import draw_keep_mask
+from mlp_parity.realmlp.training import dropout
 
 
 def split_rows(
@@ -33,10 +33,13 @@ class Stream:
     def batch_order(self, n_rows: int) -> Tensor:
         return torch.randperm(n_rows, generator=self.generator)
 
-    def keep_mask(self, shape: tuple[int, ...], p_drop: float, device: torch.device) -> Tensor:
+    def mask_key(self) -> int:
+        return int(self._keys.bit_generator.random_raw()) >> 1
+
+    def keep_mask(self, shape: tuple[int, int, int], p_drop: float, device: torch.device) -> Tensor:
         """Return booleans, each False with probability `p_drop`."""
-        key = int(self._keys.bit_generator.random_raw()) >> 1
+        key = self.mask_key()
         if device.type != "cpu":
             generator = torch.Generator(device).manual_seed(key)
             return torch.rand(shape, generator=generator, device=device) >= p_drop
-        return torch.from_numpy(draw_keep_mask(key, p_drop, prod(shape)).reshape(shape))
+        return torch.from_numpy(dropout.keep_mask(key, p_drop, shape))

@@ -1,8 +1,9 @@
-"""The fit of one member. A plain loop or Lightning's hooks drive it."""
+"""The fit of one member. It holds all but the arithmetic, which a subclass supplies."""
 
 import copy
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from itertools import islice, repeat
+from contextlib import AbstractContextManager
 from math import ceil, isfinite
 from typing import NamedTuple
 
@@ -12,10 +13,8 @@ from torch import Tensor
 
 from mlp_parity.realmlp.model.ensemble import Member
 from mlp_parity.realmlp.model.initialisation import initialise
-from mlp_parity.realmlp.schedules import SCHEDULES
 from mlp_parity.realmlp.training.history import History
 from mlp_parity.realmlp.training.job import Job, Rows
-from mlp_parity.realmlp.training.optimizer import RecipeOptimizer
 from mlp_parity.realmlp.training.randomness import Stream, split_rows
 
 # A healthy fit's loss overshoots its first value, but not by orders of magnitude like these.
@@ -33,8 +32,8 @@ class Batch(NamedTuple):
         return Batch(*(None if part is None else function(part) for part in self))  # type: ignore[arg-type]
 
 
-class Run:
-    """For each epoch: `loss` and `optimizer.step` on each of `batches`, then `finish_epoch`."""
+class Run(ABC):
+    """Within `threads`, for each epoch: exhaust `train_epoch`, then call `finish_epoch`."""
 
     def __init__(self, job: Job, member: int = 0, stream: Stream | None = None) -> None:
         self.recipe = recipe = job.recipe
@@ -59,44 +58,36 @@ class Run:
         n_rows = len(training.y)
         self.batch_size = min(recipe.batch_size, n_rows)
         self.steps_per_epoch = (int if recipe.drop_last else ceil)(n_rows / self.batch_size)
-        n_steps = recipe.epochs * self.steps_per_epoch
-        self.optimizer = RecipeOptimizer(self.network, recipe, n_steps, job.optimizer)
+        self.n_steps = recipe.epochs * self.steps_per_epoch
         self.objective = job.objective.prepared(self.device, training.fit_weight is not None)
+        self._by_loss = job.has_custom_loss
         self._parameters = list(self.network.parameters())
         self._best: list[Tensor] = []
-        self._step_losses: list[tuple[Tensor, int]] = []
+        self._step_losses: list[tuple[float | Tensor, int]] = []
         self._first_loss = 0.0
 
-    def batches(self) -> Iterator[Batch]:
-        order = self.stream.batch_order(len(self.training.target)).to(self.device)
-        # One gather an epoch: each torch call lets go of the GIL, which slows members in threads.
-        pieces = [
-            repeat(None) if part is None else part.index_select(0, order).split(self.batch_size)
-            for part in self.training
-        ]
-        yield from islice(map(Batch, *pieces), self.steps_per_epoch)
+    @abstractmethod
+    def threads(self) -> AbstractContextManager:
+        """Hold the threads that the arithmetic runs on."""
 
-    def loss(self, batch: Batch) -> Tensor:
-        recipe = self.recipe
-        p_drop = recipe.p_drop * SCHEDULES[recipe.p_drop_sched](self.optimizer.progress)
-        shape = (recipe.n_hidden_layers, batch.target.shape[0], recipe.hidden_width)
-        keep = self.stream.keep_mask(shape, p_drop, self.device) if p_drop else None
-        outputs = self.network(batch.scaled, batch.codes, keep, p_drop)
-        loss = self.objective(outputs, batch.target, batch.weight, batch.fit_weight)
-        self._step_losses.append((loss.detach(), shape[1]))
-        return loss
+    @abstractmethod
+    def train_epoch(self) -> Iterator[None]:
+        """Take an epoch's steps, note each one's loss and rows, and pause often enough to stop."""
+
+    @abstractmethod
+    def _outputs(self, rows: Batch) -> Tensor:
+        """The network's outputs, without dropout."""
 
     @torch.no_grad()
     def finish_epoch(self) -> bool:
         """Validate, remember the weights if they are the best, and return whether to stop."""
-        tensors, sizes = zip(*self._step_losses, strict=True)
+        losses, sizes = zip(*((float(loss), size) for loss, size in self._step_losses), strict=True)
         self._step_losses.clear()
-        losses = torch.stack(tensors).tolist()
         if not self.history.losses:
             self._first_loss = losses[0]
         loss = sum(each * size for each, size in zip(losses, sizes, strict=True)) / sum(sizes)
         validation = None if self.validation is None else self._validate(self.validation)
-        is_best = self.history.record(loss, validation, self.recipe.min_delta)
+        is_best = self.history.record(loss, validation, self.recipe.min_delta, self._by_loss)
         if not all(map(isfinite, (loss, *(validation or ())))):
             raise self._divergence()
         if is_best and validation is not None:
@@ -115,17 +106,13 @@ class Run:
             raise self._divergence()
         for tensor, best in zip(self._parameters, self._best, strict=False):
             tensor.copy_(best)
-        self.optimizer.zero_grad()
+        self.network.zero_grad()
         return self.member.cpu().eval()
 
     def _prepare(self, rows: Rows) -> Batch:
         scaled, codes = self.member.features(torch.tensor(rows.table))
         target = self.member.head.training_target(torch.tensor(rows.y))
         return Batch(scaled.float().contiguous(), codes, target, *map(_with_mean_one, rows[2:]))
-
-    def _outputs(self, rows: Batch) -> Tensor:
-        size = self.recipe.batch_size_predict
-        return torch.cat(list(map(self.network, rows.scaled.split(size), rows.codes.split(size))))
 
     def _validate(self, rows: Batch) -> tuple[float, float]:
         outputs = self._outputs(rows)

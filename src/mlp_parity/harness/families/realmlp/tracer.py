@@ -30,6 +30,10 @@ def uses_reference_masks(case: Case) -> bool:
     return bool(case.fit.get("reference_masks"))
 
 
+def weights_of(network: Any) -> Tensors:
+    return {name: tensor.detach().numpy() for name, tensor in network.named_parameters()}
+
+
 class Tracer:
     """Collects a fit. With dropout from two generators, only the initial weights can agree."""
 
@@ -39,6 +43,10 @@ class Tracer:
         self._start: Trace = {}
         self._masks: list[np.ndarray] = []
         self._steps = 0
+
+    @property
+    def has_seen_the_start(self) -> bool:
+        return self._steps > 2
 
     def before_step(self, weights: Callable[[], Tensors]) -> None:
         # The default schedule's first step has rate 0, so the second is the first to show.

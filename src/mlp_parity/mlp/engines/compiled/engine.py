@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from mlp_parity.common.compiled.adam import Parameters
 from mlp_parity.common.compiled.memory import aligned_zeros
 from mlp_parity.common.compiled.products import PANEL_BYTES
 from mlp_parity.common.compiled.team import Team
@@ -16,7 +17,7 @@ from mlp_parity.mlp.engines.compiled.inputs import Storage, describe, storage_of
 from mlp_parity.mlp.engines.compiled.losses import OUTPUT_CODES
 from mlp_parity.mlp.engines.compiled.passes import Targets
 from mlp_parity.mlp.engines.compiled.steps import Request, Setup, run_blocks
-from mlp_parity.mlp.engines.compiled.updates import ADAM, MOMENTUM, NESTEROV, Parameters, Rule
+from mlp_parity.mlp.engines.compiled.updates import ADAM, MOMENTUM, NESTEROV, Rule
 from mlp_parity.mlp.engines.compiled.workspace import (
     BLOCK_ROWS,
     cut_into_tasks,

@@ -6,6 +6,7 @@ loss, and the targets y become its gradient with respect to z, which is `activat
 
 from mlp_parity.common.compiled.jit import subkernel
 from mlp_parity.common.compiled.matrix import Matrix, Pointer, row
+from mlp_parity.common.compiled.products import total
 from mlp_parity.common.compiled.rows import Block, table_row
 from mlp_parity.common.compiled.vector_math import by_precision, clip, exp, like, log, logistic
 
@@ -94,12 +95,3 @@ def weigh(terms: Matrix, deltas: Matrix, row_weights: Pointer, block: Block) -> 
             weight = row_weights[table_row(block, i)]
             row(terms, i)[j] *= weight
             row(deltas, i)[j] *= weight
-
-
-@subkernel(reorder=True)
-def total(values: Pointer, count: int) -> float:
-    """Σ values, in float64."""
-    result = 0.0
-    for i in range(count):
-        result += values[i]
-    return result

@@ -4,15 +4,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlp_parity.common.compiled.adam import Parameters
 from mlp_parity.common.compiled.jit import kernel, subkernel
 from mlp_parity.common.compiled.matrix import advance, pointer_at, pointer_to
+from mlp_parity.common.compiled.products import total
 from mlp_parity.common.compiled.rows import Block, share_of, table_row
 from mlp_parity.common.compiled.team import Member, claim, finish_task, wait_for
 from mlp_parity.common.compiled.vector_math import flush_denormals, restore_float_mode
 from mlp_parity.mlp.engines.compiled.inputs import Features
-from mlp_parity.mlp.engines.compiled.losses import total
 from mlp_parity.mlp.engines.compiled.passes import Targets, add_gradient, backward, forward
-from mlp_parity.mlp.engines.compiled.updates import Parameters, Rule, at_step, update
+from mlp_parity.mlp.engines.compiled.updates import Rule, at_step, update
 from mlp_parity.mlp.engines.compiled.workspace import Network, values_of
 
 

@@ -3,8 +3,16 @@
 import math
 from typing import NamedTuple
 
+from mlp_parity.common.compiled.adam import (
+    AdamStep,
+    Parameters,
+    adam,
+    penalised_gradient,
+    starting_at,
+)
 from mlp_parity.common.compiled.jit import subkernel
-from mlp_parity.common.compiled.matrix import Pointer, advance
+from mlp_parity.common.compiled.matrix import Pointer
+from mlp_parity.common.compiled.products import dot
 from mlp_parity.common.compiled.vector_math import like, multiply_add
 
 ADAM, MOMENTUM, NESTEROV, GRADIENT_ONLY = range(4)
@@ -23,15 +31,6 @@ class Rule(NamedTuple):
     epsilon: float = 0.0
 
 
-class Parameters(NamedTuple):
-    """Four vectors that are laid out alike. `sums` is the data gradient before its division."""
-
-    weights: Pointer
-    sums: Pointer
-    first: Pointer
-    second: Pointer
-
-
 @subkernel
 def at_step(rule: Rule, step: int) -> Rule:
     """Fold Adam's bias correction, sqrt(1 − β₂ᵗ) / (1 − β₁ᵗ), into the rate."""
@@ -47,52 +46,19 @@ def update(
 ) -> float:
     """Step along g = (sums + alpha·w) / batch_weight. Return ½·alpha·‖w‖² from before the step."""
     squares, scale = 0.0, 1 / batch_weight
+    step = AdamStep(rule.rate, rule.decay, rule.beta_2, rule.epsilon, 1.0, alpha, scale)
     for i in range(start, stop, _STRETCH):
-        count = min(_STRETCH, stop - i)
-        w, sums = advance(parameters.weights, i), advance(parameters.sums, i)
-        m, v = advance(parameters.first, i), advance(parameters.second, i)
-        squares += _sum_of_squares(w, count)
+        count, stretch = min(_STRETCH, stop - i), starting_at(parameters, i)
+        w, sums, m, _ = stretch
+        squares += dot(w, w, count)
         if rule.kind == ADAM:
-            _adam(rule, w, sums, m, v, count, alpha, scale)
+            adam(step, stretch, count)
         elif rule.kind == GRADIENT_ONLY:
             for j in range(count):
-                sums[j] = _gradient(w[j], sums[j], alpha, scale)
+                sums[j] = penalised_gradient(w[j], sums[j], alpha, scale)
         else:
             _sgd(rule, w, sums, m, count, alpha, scale)
     return 0.5 * alpha * squares
-
-
-@subkernel(reorder=True)
-def _sum_of_squares(w: Pointer, count: int) -> float:
-    result = like(w[0], 0)
-    for i in range(count):
-        result += w[i] * w[i]
-    return result
-
-
-@subkernel(forceinline=True)
-def _gradient(weight: float, data_sum: float, alpha: float, scale: float) -> float:
-    return multiply_add(weight, alpha, data_sum) * like(weight, scale)
-
-
-@subkernel
-def _adam(
-    rule: Rule,
-    w: Pointer,
-    sums: Pointer,
-    m: Pointer,
-    v: Pointer,
-    count: int,
-    alpha: float,
-    scale: float,
-) -> None:
-    """m ← β₁m + (1 − β₁)g;  v ← β₂v + (1 − β₂)g²;  w ← w − rate·m / (sqrt(v) + ε)"""
-    for i in range(count):
-        g = _gradient(w[i], sums[i], alpha, scale)
-        first = multiply_add(m[i], rule.decay, like(g, 1 - rule.decay) * g)
-        second = multiply_add(v[i], rule.beta_2, like(g, 1 - rule.beta_2) * (g * g))
-        w[i] -= like(g, rule.rate) * first / (math.sqrt(second) + like(g, rule.epsilon))
-        m[i], v[i] = first, second
 
 
 @subkernel
@@ -101,7 +67,7 @@ def _sgd(
 ) -> None:
     """m ← momentum·m − rate·g;  w ← w + m, or for Nesterov w ← w + momentum·m − rate·g"""
     for i in range(count):
-        descent = like(w[i], -rule.rate) * _gradient(w[i], sums[i], alpha, scale)
+        descent = like(w[i], -rule.rate) * penalised_gradient(w[i], sums[i], alpha, scale)
         velocity = multiply_add(m[i], rule.decay, descent)
         w[i] += multiply_add(velocity, rule.decay, descent) if rule.kind == NESTEROV else velocity
         m[i] = velocity

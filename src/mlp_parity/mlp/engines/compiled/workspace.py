@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mlp_parity.common.compiled.adam import Parameters
 from mlp_parity.common.compiled.jit import subkernel
 from mlp_parity.common.compiled.matrix import Matrix, Pointer, advance, row_major
 from mlp_parity.common.compiled.memory import padded, room, round_up
 from mlp_parity.mlp.engines.compiled.inputs import Storage
-from mlp_parity.mlp.engines.compiled.updates import Parameters
 from mlp_parity.mlp.rules.architecture import Architecture
 
 # A larger batch goes through the network this many rows at a time, so memory does not grow with it.
