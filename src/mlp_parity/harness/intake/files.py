@@ -8,7 +8,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from tarfile import TarError
 from typing import IO, Any
+from xml.etree.ElementTree import ParseError
 from zipfile import BadZipFile
 
 import numpy as np
@@ -21,7 +23,7 @@ from mlp_parity.harness.intake.header import HEAD_LINES
 from mlp_parity.harness.intake.limits import IntakeError
 from mlp_parity.harness.intake.table import Table, listed
 
-_DAMAGED = (OSError, EOFError, BadZipFile, zlib.error, lzma.LZMAError)
+_DAMAGED_ARCHIVE = (EOFError, BadZipFile, TarError, zlib.error, lzma.LZMAError)
 
 
 def read_table(
@@ -50,22 +52,25 @@ def read_table(
 @contextmanager
 def _text(path: Path, encoding: str) -> Iterator[IO[str]]:
     """pandas unpacks the file, by its suffix."""
+    codec = "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
+    with _naming_damage(path), get_handle(path, "rb", compression="infer", is_text=False) as file:
+        try:
+            yield io.TextIOWrapper(file.handle, codec)
+        except UnicodeError as error:
+            raise IntakeError(
+                f"{path} is not {encoding} text ({error}). Save it as CSV in UTF-8, or name its "
+                "encoding, as in --encoding cp1252 or --encoding utf-16."
+            ) from None
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
     try:
-        with get_handle(path.absolute(), "rb", compression="infer", is_text=False) as handles:
-            yield io.TextIOWrapper(handles.handle, _without_mark(encoding))
-    except UnicodeError as error:
-        raise IntakeError(
-            f"{path} is not {encoding} text ({error}). Save it as CSV in UTF-8, or name its "
-            "encoding, as in --encoding cp1252 or --encoding utf-16."
-        ) from None
+        yield
     except IntakeError:
         raise
-    except (*_DAMAGED, ValueError, LookupError) as error:
+    except (*_DAMAGED_ARCHIVE, OSError, ValueError, LookupError, ParseError) as error:
         raise IntakeError(f"{path} cannot be read: {error}") from None
-
-
-def _without_mark(encoding: str) -> str:
-    return "utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding
 
 
 def _workbook(
@@ -76,7 +81,8 @@ def _workbook(
     def sheet_table(sheet: str, n_rows: int | None = None) -> Table:
         cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=n_rows)
         # A row has to stay one line, so that it keeps its number.
-        text = cells.replace(r"[\r\n]+", " ", regex=True).to_csv(header=False, index=False)
+        cells = cells.map(lambda cell: " ".join(str(cell).splitlines()))
+        text = cells.to_csv(header=False, index=False)
         return DelimitedTable(path, partial(io.StringIO, text, None), targets, decimal, has_header)
 
     def has_targets(sheet: str) -> bool:
@@ -84,11 +90,7 @@ def _workbook(
             return bool(sheet_table(sheet, HEAD_LINES).names(targets))
         return False
 
-    try:
-        book = pd.ExcelFile(path, engine="openpyxl")
-    except (*_DAMAGED, KeyError, SyntaxError, ValueError) as error:
-        raise IntakeError(f"{path} cannot be read as a workbook: {error}") from None
-    with book:
+    with _naming_damage(path), pd.ExcelFile(path, engine="openpyxl") as book:
         sheet = next(filter(has_targets, book.sheet_names), book.sheet_names[0])
         table = sheet_table(sheet)
         if len(book.sheet_names) > 1:
