@@ -7,6 +7,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import joblib
@@ -29,7 +30,7 @@ from mlp_parity.mlp.estimators.inputs import (
     overwrite_weights,
     validated,
 )
-from mlp_parity.mlp.estimators.reporting import print_epoch, warn_unless_converged
+from mlp_parity.mlp.estimators.reporting import advance_bar, print_epoch, warn_unless_converged
 from mlp_parity.mlp.job import Extras, Job, Table
 from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes, pack
 from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
@@ -318,7 +319,7 @@ class BaseMLP(FittedMLP, ABC):
         try:
             with epoch_bar(run.max_epochs - run.epoch, self.progress_bar) as advance:
                 if self.progress_bar:
-                    run.listeners.append(lambda run, _: advance(run.history.losses[-1]))
+                    run.listeners.append(partial(advance_bar, advance))
                 if self.engine_ == "lightning":
                     from mlp_parity.mlp.engines.trainer import train_with_lightning
 

@@ -263,5 +263,8 @@ def labelling_of(classifier: Any) -> tuple[np.ndarray, bool]:
     if binarizer := getattr(classifier, "_label_binarizer", None):
         multilabel = binarizer.y_type_.startswith("multilabel")
         return np.array(binarizer.classes_), multilabel
-    several = classifier.out_activation_ == "logistic" and np.size(classifier.intercepts_[-1]) > 1
-    return np.array(classifier.classes_), getattr(classifier, "_multilabel", several)
+    classes = np.array(classifier.classes_)
+    if hasattr(classifier, "_multilabel"):
+        return classes, classifier._multilabel
+    several_outputs = np.size(classifier.intercepts_[-1]) > 1
+    return classes, several_outputs and classifier.out_activation_ == "logistic"

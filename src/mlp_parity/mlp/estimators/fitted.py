@@ -85,7 +85,10 @@ class FittedMLP(CurvesMixin, SavingMixin):
         from mlp_parity.mlp.nn.export import to_sequential
 
         self._check_usable()
-        return to_sequential(self._architecture(), pack(*self._layers()), raw)
+        module: Any = to_sequential(self._architecture(), pack(*self._layers()), raw)
+        if hasattr(self, "feature_names_in_"):  # `mlp_parity.predict` checks them.
+            module.feature_names_in_ = list(self.feature_names_in_)
+        return module
 
     def to_sklearn(self) -> Any:
         """Copy the fitted model into scikit-learn's own class, for tools that know no other.
@@ -165,8 +168,9 @@ class FittedMLP(CurvesMixin, SavingMixin):
 
 
 def _as_floats(values: Any) -> np.ndarray:
-    array = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
-    return array if array.dtype.char in "fd" else array.astype(np.float64)
+    if type(values) is not np.ndarray:
+        values = values.toarray() if hasattr(values, "toarray") else np.asarray(values)
+    return values if values.dtype.char in "fd" else values.astype(np.float64)
 
 
 def _is_learnt(name: str) -> bool:

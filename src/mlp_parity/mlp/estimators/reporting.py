@@ -1,6 +1,7 @@
 """What a fit tells its user while it runs."""
 
 import warnings
+from collections.abc import Callable
 
 from sklearn.exceptions import ConvergenceWarning
 
@@ -15,6 +16,10 @@ def print_epoch(run: Run, verdict: Verdict) -> None:
         print(f"Validation score: {run.history.validation_scores[-1]:f}")
     if verdict.message:
         print(verdict.message)
+
+
+def advance_bar(advance: Callable[[float], None], run: Run, verdict: Verdict) -> None:
+    advance(run.history.losses[-1])
 
 
 def warn_unless_converged(run: Run) -> None:
