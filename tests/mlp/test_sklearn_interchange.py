@@ -226,7 +226,7 @@ def test_bad_initial_weights_are_named():
 
 
 @pytest.mark.filterwarnings("ignore:X .* feature names")
-@pytest.mark.parametrize("library", ["pandas", "numbered", "polars", "arrow", "another"])
+@pytest.mark.parametrize("library", ["pandas", "numbered", "polars", "arrow", "rows", "another"])
 def test_a_changed_table_names_its_column(library):
     from tests.realmlp.test_changed_tables import LIBRARIES
 

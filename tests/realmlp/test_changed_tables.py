@@ -35,6 +35,7 @@ QUANTITIES = {
     "whole numbers": (100 * NOISE).astype(int),
     "few whole numbers": PICK,
     "dates": DAYS,
+    "durations": pd.to_timedelta(SECONDS - 40_000, "s"),
     "times of day": [datetime.time(s // 3600, s // 60 % 60, s % 60) for s in SECONDS],
 }
 
@@ -85,6 +86,7 @@ def test_quantities_in_a_local_format_are_refused(column):
         PICK.astype(str),
         (np.arange(200) % 30).astype(str),
         [f"{n:05}" for n in range(200)],
+        [str(90210 + n // 3) for n in range(200)],
         [f"id{n}" for n in range(200)],
         np.array(["1.6", "2.0", "3.10"])[PICK],
         np.array(["1", "2", "3+"])[PICK],
@@ -121,6 +123,7 @@ def test_long_identifiers_with_a_gap_stay_apart(n_rows, columns):
 RESPELT = {
     "case": (["red", "green", "blue"], ["RED", "Green", "blue"]),
     "spaces": (["a b", "c", " d"], ["a  b", "c\N{NO-BREAK SPACE}", "d"]),
+    "quotes and joins": (["a b", "c", "d e"], ["a_b", "'c'", "\N{ZERO WIDTH SPACE}de"]),
     "Unicode form": (["é", "a", "b"], ["e\N{COMBINING ACUTE ACCENT}", "a", "b"]),
     "bytes": (["é", "a", "b"], ["é".encode(), b"a", b"b"]),
     "booleans": ([True, False, True], ["True", "FALSE", "yes"]),
@@ -196,6 +199,7 @@ LIBRARIES = {
     "polars": lambda X: pytest.importorskip("polars").DataFrame(X.to_dict("list")),
     "arrow": lambda X: pytest.importorskip("pyarrow").table(X),
     "records": lambda X: X.to_records(index=False),
+    "rows": lambda X: [row for _, row in X.iterrows()],
     "another": OtherFrame,
 }
 

@@ -9,6 +9,9 @@ def column_names(table: Any) -> list[Any] | None:
     """Return None for an array, or anything else whose columns have no names."""
     if isinstance(table, np.ndarray):
         names = table.dtype.names
+    elif isinstance(table, list | tuple):  # Its rows may be dicts, or a frame's.
+        keys = table[0].keys() if table and hasattr(table[0], "items") else [0]
+        names = keys if all(isinstance(key, str) for key in keys) else None
     elif hasattr(type(table), "column_names"):  # Arrow's `columns` holds the data.
         names = table.column_names
     else:

@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from contextlib import suppress
-from datetime import date, datetime, time
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from numbers import Real
 from typing import Any, cast
@@ -23,6 +23,8 @@ _GAP_SIGNS = frozenset((".", "..", "-", "--", "–", "—"))
 _TRUTHS = {"true": 1, "yes": 1, "false": 0, "no": 0}
 _WHOLE = re.compile(r"[-+]?\d{1,99}")
 _DECIMAL = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?")
+_NOT_LETTERING = re.compile("[ _'\"\\u200b\\ufeff]")
+_DURATION = re.compile(r"-?\d+ days \+?\d\d:\d\d:\d\d(\.\d+)?")
 _DATE_OR_TIME = re.compile(r"(\d{4}-\d\d-\d\d)|\d\d:\d\d")
 
 
@@ -32,7 +34,7 @@ def tidy(text: str) -> str:
 
 
 def read_cell(cell: Any) -> Any:
-    """Return the number, date or time of day that text spells, or None for a gap's mark.
+    """Return the number, date, time of day or duration that text spells, or None for a gap's mark.
 
     Any other cell comes back as it is.
 
@@ -46,8 +48,10 @@ def read_cell(cell: Any) -> Any:
         return None
     if _DECIMAL.fullmatch(text):
         return int(text) if _WHOLE.fullmatch(text) else float(text)
-    if start := _DATE_OR_TIME.match(text):
-        with suppress(ValueError):
+    with suppress(ValueError):
+        if _DURATION.fullmatch(text):
+            return pd.Timedelta(text)
+        if start := _DATE_OR_TIME.match(text):
             return (datetime if start[1] else time).fromisoformat(text.upper())
     return cell
 
@@ -63,10 +67,10 @@ def label_of(value: Any) -> str:
 
 def meaning_of(label: str) -> Any:
     """Return what is the same for every spelling of a level: "TRUE " and "1.0" both give 1."""
-    text, value = tidy(label), read_cell(label)
+    text, value = _NOT_LETTERING.sub("", tidy(label)), read_cell(label)
     if isinstance(value, float) and not value.is_integer():
         return f"{value:.7g}"  # What survives a trip through float32.
-    return value if isinstance(value, Real | date | time) else _TRUTHS.get(text, text)
+    return value if isinstance(value, Real | date | time | timedelta) else _TRUTHS.get(text, text)
 
 
 def is_whole(number: Any) -> bool:

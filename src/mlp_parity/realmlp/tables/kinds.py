@@ -88,8 +88,11 @@ def _kind_of_content(name: str | int, cells: np.ndarray, n_cells: int) -> Kind:
     if text_by_accident or not all(isinstance(value, str | bytes) for value in quantities):
         return kind
     many = n_known > _FEW_LEVELS
-    is_quantity = (many or scattered) if _has_fractions(quantities) else (many and scattered)
-    return kind if is_quantity else "category"
+    if _has_fractions(quantities):
+        return kind if many or scattered else "category"
+    if kind == "number" and len(set(map(len, quantities))) == 1:  # Such as postal codes.
+        scattered = n_cells < 2 * n_known
+    return kind if many and scattered else "category"
 
 
 def _are_codes(values: list[Any], scattered: bool) -> bool:

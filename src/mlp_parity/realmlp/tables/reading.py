@@ -45,17 +45,18 @@ def read_table(X: Any, *, with_dtypes: bool) -> Table:
     arrow = sys.modules.get("pyarrow")
     if arrow and isinstance(X, arrow.Table | arrow.RecordBatch):
         return _from_pandas(X.to_pandas(types_mapper=pd.ArrowDtype), with_dtypes)
-    if (names := column_names(X)) is not None:
-        if isinstance(X, np.ndarray):
-            return Table([X[name] for name in names], names)
-        return Table(list(np.asarray(X, dtype=object).T), names)
+    names = column_names(X)
+    if names and isinstance(X, np.ndarray):
+        return Table([X[name] for name in names], names)
     if isinstance(X, list | tuple):
+        if names:
+            return _from_pandas(pd.DataFrame(list(X), dtype=object), with_dtypes)
         X = np.array(X, dtype=object)  # Any other dtype would turn numbers beside text into text.
     if isinstance(X, np.ma.MaskedArray):
         X = np.array(X.tolist(), dtype=object)  # A masked cell becomes None.
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biufOUMm"):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-    return Table(list(X.T))
+    return Table(list(X.T), names)
 
 
 def _from_pandas(frame: pd.DataFrame, with_dtypes: bool) -> Table:
