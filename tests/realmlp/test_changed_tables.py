@@ -58,6 +58,7 @@ def test_a_csv_column_with_marks_for_gaps_is_the_clean_column(values, mark):
 def test_a_part_without_the_marks_is_read_alike_and_other_text_is_refused(name):
     values = QUANTITIES[name]
     assert not fitted(list(map(str, values))).is_categorical_.any()
+    assert not fitted(pd.Categorical(spoilt(values, "?"))).is_categorical_.any()
     for use in (fitted, lambda column: fitted(values).predict(frame(column))):
         with pytest.raises(ValueError, match=r"Column 'it' .* holds 'see note' in row 3"):
             use(spoilt(values, "see note"))

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mlp_parity.realmlp.tables.cells import GAP_WORDS, distinct, read_cell, tidy
-from mlp_parity.realmlp.tables.kinds import Kind, infer_kind, kind_of_type, kind_of_value
+from mlp_parity.realmlp.tables.kinds import Kind, kind_of_type, kind_of_value
 from mlp_parity.realmlp.tables.levels import LevelIndex, learn_levels
 
 Clock = Literal["with a time zone", "without a time zone"]
@@ -33,10 +33,9 @@ class Column:
 
     @classmethod
     def learn(
-        cls, name: str | int, cells: np.ndarray, held_out: np.ndarray | None, categorical: bool
+        cls, name: str | int, kind: Kind, cells: np.ndarray, held_out: np.ndarray | None
     ) -> Self:
         """Describe the column from its training cells and its validation cells."""
-        kind = "category" if categorical else infer_kind(name, cells)
         if kind == "category":
             positions, values = distinct(name, cells)
             others = [] if held_out is None else distinct(name, held_out)[1]

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from mlp_parity.realmlp.tables.columns import Column
+from mlp_parity.realmlp.tables.kinds import Kind, infer_kind
 from mlp_parity.realmlp.tables.reading import Table
 
 # Squares and differences of anything smaller stay finite in float64.
@@ -28,15 +29,17 @@ class TableEncoder:
         """Find each column's kind, and its levels in the training and validation rows together."""
         labels = table.names or list(range(len(table.columns)))
         names = [_plain(label) for label in labels]
-        categorical = table.declared | _positions(categorical_features, names)
+        categorical = _positions(categorical_features, names)
         named = table.names is not None
         held_out: Sequence[np.ndarray | None] = [None] * len(names)
         if validation is not None:
             held_out = _aligned(validation, names, named, "X_val", "X")
-        columns = (
-            Column.learn(name, table.columns[position], held_out[position], position in categorical)
-            for position, name in enumerate(names)
-        )
+        columns = []
+        for position, (name, cells) in enumerate(zip(names, table.columns, strict=True)):
+            kind: Kind = "category"
+            if position not in categorical:
+                kind = infer_kind(name, cells, position in table.declared)
+            columns.append(Column.learn(name, kind, cells, held_out[position]))
         return cls(tuple(columns), named)
 
     def encode(self, table: Table, owner: str) -> np.ndarray:

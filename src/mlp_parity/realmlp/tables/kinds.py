@@ -30,6 +30,8 @@ _KIND_OF_INFERRED: dict[str, Kind] = {
 # a quantity. So only beyond both does it matter which of the two a column of text stands for.
 _FEW_LEVELS = 20
 _ROWS_FOR_A_LEVEL = 5
+# Text that presents itself as codes is believed down to this many.
+_ROWS_FOR_A_CODE = 2
 _PADDED_CODE = re.compile(r"\s*0\d")
 # "$1,200", "3,5", "12 %", "7.5 kg" and "1/2/2020": how to read them depends on the country.
 _FORMATTED = re.compile(r"[^\w#]{0,3}\d+([,./:' ]\d+)*( ?[^\w\s]| [^\W\d]{1,3})?\s*")
@@ -43,7 +45,13 @@ def kind_of_value(value: Any) -> Kind:
     return "number" if isinstance(value, NUMBER) else "category"
 
 
-def infer_kind(name: str | int, cells: np.ndarray) -> Kind:
+def infer_kind(name: str | int, cells: np.ndarray, has_category_dtype: bool) -> Kind:
+    if has_category_dtype:
+        # People give every text column that dtype, so it does not settle text that hardly repeats.
+        values = distinct(name, cells)[1]
+        is_text = all(isinstance(value, str) for value in values)
+        if not is_text or len(values) <= max(_FEW_LEVELS, len(cells) / _ROWS_FOR_A_CODE):
+            return "category"
     known = cells[~pd.isna(cells)] if cells.dtype == object else cells
     return kind_of_type(known) or _kind_of_content(name, cells, len(known))
 
@@ -91,7 +99,7 @@ def _kind_of_content(name: str | int, cells: np.ndarray, n_cells: int) -> Kind:
     if _has_fractions(quantities):
         return kind if many or scattered else "category"
     if kind == "number" and len(set(map(len, quantities))) == 1:  # Such as postal codes.
-        scattered = n_cells < 2 * n_known
+        scattered = n_cells < _ROWS_FOR_A_CODE * n_known
     return kind if many and scattered else "category"
 
 
