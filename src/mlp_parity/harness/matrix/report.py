@@ -24,7 +24,7 @@ def summary(runs: Sequence[EnvironmentRun]) -> str:
     counts = Counter(run.conclusion[1] for run in runs)
     passed = counts.pop("parity holds", 0)
     parts = [f"{passed} of {len(runs)} environment(s) passed"]
-    parts += [f"{count}: {words}" for words, count in counts.items()]
+    parts += [f"{words} in {count}" for words, count in counts.items()]
     return f"{_CONCLUSIONS[exit_status(runs)]}: {'; '.join(parts)}."
 
 
