@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from mlp_parity.mlp.estimators.regressor import MLPRegressor as MLPRegressor
     from mlp_parity.mlp.lit.module import LitResidualRegressor as LitResidualRegressor
     from mlp_parity.mlp.lit.stopping import SklearnStopping as SklearnStopping
+    from mlp_parity.mlp.nn.conversion import to_torch as to_torch
     from mlp_parity.mlp.nn.inference import predict as predict
     from mlp_parity.mlp.nn.loaders import make_loaders as make_loaders
     from mlp_parity.mlp.nn.network import ACTIVATIONS as ACTIVATIONS
@@ -27,6 +28,7 @@ _HOMES = {
     "ACTIVATIONS": "mlp.nn.network",
     "ResidualMLP": "mlp.nn.network",
     "predict": "mlp.nn.inference",
+    "to_torch": "mlp.nn.conversion",
     "make_loaders": "mlp.nn.loaders",
     "LitResidualRegressor": "mlp.lit.module",
     "SklearnStopping": "mlp.lit.stopping",
