@@ -15,6 +15,7 @@ from sklearn.preprocessing import StandardScaler
 import mlp_parity
 from mlp_parity import MLPClassifier, MLPRegressor, from_sklearn, predict
 from mlp_parity.mlp.estimators.hooks import HOOKS
+from tests.frames import LIBRARIES
 from tests.mlp.test_extras import LABELS, MODELS, SMALL, X, Y, outputs
 from tests.support import ENGINES, assert_close, assert_same_weights, reference_for
 
@@ -228,10 +229,8 @@ def test_bad_initial_weights_are_named():
 @pytest.mark.filterwarnings("ignore:X .* feature names")
 @pytest.mark.parametrize("library", ["pandas", "numbered", "polars", "arrow", "rows", "another"])
 def test_a_changed_table_names_its_column(library):
-    from tests.realmlp.test_changed_tables import LIBRARIES
-
     convert = LIBRARIES.get(library, lambda frame: frame)
-    frame = pd.DataFrame(X, columns=None if library == "numbered" else list("abcd"))
+    frame = pd.DataFrame(X.copy(), columns=None if library == "numbered" else list("abcd"))
     first, *_, last = frame.columns
     Z = pd.DataFrame({"y": Y, "z": -9 * Y})
     model = MLPRegressor(**SMALL).fit(convert(frame), Z, X_val=X, y_val=convert(Z[["z", "y"]]))

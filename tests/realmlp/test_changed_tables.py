@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from tests.frames import LIBRARIES
 from tests.realmlp.common import regressor
 
 RNG = np.random.default_rng(0)
@@ -186,23 +187,6 @@ def test_a_time_zone_may_change_but_not_come_or_go():
             ValueError, match=r"Column 'it' was fitted on times with\w* a time zone"
         ):
             fitted(first).predict(frame(later))
-
-
-class OtherFrame:
-    def __init__(self, X):
-        self.columns, self.cells = list(X), X.to_numpy()
-
-    def __array__(self, dtype=None, copy=None):
-        return self.cells
-
-
-LIBRARIES = {
-    "polars": lambda X: pytest.importorskip("polars").DataFrame(X.to_dict("list")),
-    "arrow": lambda X: pytest.importorskip("pyarrow").table(X),
-    "records": lambda X: X.to_records(index=False),
-    "rows": lambda X: [row for _, row in X.iterrows()],
-    "another": OtherFrame,
-}
 
 
 @pytest.mark.parametrize("convert", LIBRARIES.values(), ids=LIBRARIES)

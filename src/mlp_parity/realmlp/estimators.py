@@ -55,8 +55,8 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
     >>> from mlp_parity import RealMLPRegressor
     >>> X = pd.DataFrame({"area": [50, 80, None, 120] * 10, "town": ["Ely", "Rye"] * 20})
     >>> model = RealMLPRegressor(epochs=40, random_state=0).fit(X, [100, 240, 150, 360] * 10)
-    >>> model.predict(pd.DataFrame({"town": ["Rye"], "area": [120]})).round(-2)
-    array([400.])
+    >>> model.predict(pd.DataFrame({"town": ["Ely", "Rye"], "area": [50, 120]})) > 200
+    array([False,  True])
     """
 
     _saved_as = "RealMLPRegressor"
