@@ -17,6 +17,7 @@ from tests.support import ROOT
 # As they are imported. Numba makes no promise for `numba.core`, so pyproject.toml bounds it.
 BY_PATH = [
     "joblib._dask.DaskDistributedBackend",
+    "lightning.pytorch.strategies.launchers._SubprocessScriptLauncher",
     "numba.core.caching.FunctionCache",
     "numba.core.cgutils",
     "numba.core.cgutils.get_or_insert_function",
@@ -39,6 +40,7 @@ BY_PATH = [
     "torch._foreach_mul",
     "torch._foreach_mul_",
     "torch._foreach_sqrt",
+    "torch._fused_adam_",
 ]
 
 
@@ -61,9 +63,12 @@ ON_OBJECTS = {
     "_final_module": code_library,
     "_finalized": code_library,
     "_impl.filename_base": lambda: KernelCache.__base__(plain_function),
+    "_load_from_state_dict": lightning.LightningModule,
     "_nrt": lambda: resolve_name("numba.core.cpu.CPUTargetOptions"),
     "_no_improvement_count": fitted_reference,
     "_optimizer": fitted_reference,
+    "_save_to_state_dict": lightning.LightningModule,
+    "_current_fx_name": lightning.LightningModule,
     "_trainer": lightning.LightningModule,
     "_validate_params": fitted_reference,
     "_parameter_constraints": fitted_reference,

@@ -1,10 +1,12 @@
-"""Run as a script: fit in two processes, and save what the first of them ends with."""
+"""Run as a script: make the fits that are named, and save what the first process ends with."""
 
 import os
 import sys
 
 import lightning
 import numpy as np
+import torch
+from torch import distributed
 
 from mlp_parity import LitResidualRegressor, MLPRegressor, SklearnStopping, make_loaders, predict
 from tests.support import regression
@@ -34,12 +36,19 @@ def with_own_trainer(options):
 
 
 def with_the_engine(options):
-    model = MLPRegressor(**PARAMS, trainer_params=options).fit(X, Y, WEIGHT)
+    before = distributed.is_initialized(), torch.get_num_threads()
+    model = MLPRegressor(**PARAMS, trainer_params=options, progress_bar=True).fit(X, Y, WEIGHT)
+    assert before == (distributed.is_initialized(), torch.get_num_threads())
     return model, model.predict(X)
 
 
 if __name__ == "__main__":
-    fit = {"trainer": with_own_trainer, "engine": with_the_engine}[sys.argv[1]]
-    model, predictions = fit({"accelerator": "cpu", "devices": 2, "strategy": sys.argv[2]})
-    if lightning.pytorch.utilities.rank_zero_only.rank == 0:
-        np.savez("fit.npz", n_iter=model.n_iter_, curve=model.loss_curve_, predictions=predictions)
+    print("script started")
+    for number, name in enumerate(sys.argv[1:]):
+        interface, strategy = name.split(":")
+        fit = {"trainer": with_own_trainer, "engine": with_the_engine}[interface]
+        devices = 1 if strategy == "auto" else 2
+        model, predictions = fit({"accelerator": "cpu", "devices": devices, "strategy": strategy})
+        if SEED == 0:
+            results = {"curve": model.loss_curve_, "predictions": predictions}
+            np.savez(f"{number}.npz", n_iter=model.n_iter_, **results)

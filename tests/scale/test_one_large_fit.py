@@ -33,18 +33,23 @@ MLPRegressor(**LONG, verbose=True, engine=sys.argv[1]).fit(X, Y, checkpoint="fit
 """
 
 
-@pytest.mark.parametrize("strategy", ["ddp", "ddp_spawn"])
-@pytest.mark.parametrize("interface", ["trainer", "engine"])
-def test_two_processes_give_the_single_process_model(interface, strategy, tmp_path):
-    result = run_python(
-        ddp_fit.__file__, interface, strategy, cwd=tmp_path, MASTER_ADDR="127.0.0.1"
-    )
+@pytest.mark.parametrize(
+    ("fits", "copies_of_the_script"),
+    [
+        ("engine:ddp engine:auto engine:ddp trainer:ddp trainer:auto engine:auto engine:ddp", 2),
+        ("engine:ddp_spawn trainer:ddp_spawn", 1),
+    ],
+)
+def test_each_fit_in_a_row_gives_the_single_process_model(fits, copies_of_the_script, tmp_path):
+    result = run_python(ddp_fit.__file__, *fits.split(), cwd=tmp_path, MASTER_ADDR="127.0.0.1")
     assert result.returncode == 0, result.stderr
+    assert result.stdout.count("script started") == copies_of_the_script
     single = MLPRegressor(**ddp_fit.PARAMS).fit(ddp_fit.X, ddp_fit.Y, ddp_fit.WEIGHT)
-    shared = np.load(tmp_path / "fit.npz")
-    assert shared["n_iter"] == single.n_iter_ < 200
-    assert_close(shared["curve"], single.loss_curve_)
-    assert_close(shared["predictions"], single.predict(ddp_fit.X))
+    for number in range(len(fits.split())):
+        shared = np.load(tmp_path / f"{number}.npz")
+        assert shared["n_iter"] == single.n_iter_ < 200
+        assert_close(shared["curve"], single.loss_curve_)
+        assert_close(shared["predictions"], single.predict(ddp_fit.X))
 
 
 @pytest.mark.parametrize("engine", ENGINES)

@@ -5,29 +5,22 @@ from typing import Any
 
 import numpy as np
 
+from mlp_parity.common.frames import like_columns_of
 from mlp_parity.common.params import parse_params
 from mlp_parity.mlp.estimators.regressor import MLPRegressor
-from mlp_parity.mlp.lit.module import LitResidualRegressor
+from mlp_parity.mlp.lit.module import SOLVER_SETTINGS, LitResidualRegressor
+from mlp_parity.mlp.nn.inference import names_to_keep
 from mlp_parity.mlp.rules.architecture import pack
-
-_SOLVER_PARAMS = (
-    "solver",
-    "learning_rate",
-    "power_t",
-    "momentum",
-    "nesterovs_momentum",
-    "beta_1",
-    "beta_2",
-    "epsilon",
-)
 
 
 class _Default:
     """Marks a value in the signature, so that passing the same value counts as explicit."""
 
+    plain: Any
+
 
 def _default(value: Any) -> Any:
-    return type("Default", (_Default, type(value)), {})(value)
+    return type("Default", (_Default, type(value)), {"plain": value})(value)
 
 
 _MAX_EPOCHS, _PATIENCE, _VAL_FRAC, _ENGINE = map(_default, (2000, 20, 0.1, "auto"))
@@ -47,9 +40,44 @@ def train_residual_mlp(
 ) -> LitResidualRegressor:
     """Train the model of `MLPRegressor(max_iter=2000, n_iter_no_change=20, **params)`.
 
-    `params` may hold MLflow's strings, or be a whole `get_params()`. An explicit argument beats a
-    key in `params`, which beats the default. `fit_arguments`, such as `sample_weight`, go to
-    `MLPRegressor.fit`. The module comes back in eval mode, on the CPU.
+    An explicit argument beats its key in `params`, which beats the argument's default.
+
+    Parameters
+    ----------
+    X_train : array-like, frame or sparse matrix of shape (rows, n_inputs)
+        float32 gives a float32 module, and anything else float64.
+    y_train : array-like of shape (rows,) or (rows, n_outputs)
+        The targets.
+    params : mapping
+        Any of `MLPRegressor`'s parameters, as values or as MLflow's strings. A whole
+        `get_params()` will do.
+    n_outputs : int
+        The number of columns of `y_train`.
+    max_epochs : int, default=2000
+        `max_iter`.
+    patience : int, default=20
+        `n_iter_no_change`.
+    val_frac : float, default=0.1
+        `validation_fraction`. Rows are held out only with `early_stopping` in `params`.
+    engine : {"auto", "compiled", "torch", "lightning"}, default="auto"
+        What does the arithmetic. All give the same model.
+    **fit_arguments
+        For `MLPRegressor.fit`, such as `sample_weight`, `X_val` and `y_val`, or `checkpoint`.
+
+    Returns
+    -------
+    LitResidualRegressor
+        The trained module, in eval mode, on the CPU.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_parity import predict, train_residual_mlp
+    >>> X = np.random.default_rng(0).normal(size=(100, 3))
+    >>> params = {"hidden_layer_sizes": "(8,)", "learning_rate_init": 0.05, "random_state": 0}
+    >>> model = train_residual_mlp(X, X[:, :2], params, n_outputs=2)
+    >>> bool(np.abs(predict(model, X) - X[:, :2]).mean() < 0.1)
+    True
     """
     settings = parse_params(params, MLPRegressor().get_params())
     arguments = {
@@ -59,12 +87,17 @@ def train_residual_mlp(
         "engine": engine,
     }
     for name, value in arguments.items():
-        if not (isinstance(value, _Default) and name in settings):
+        if isinstance(value, _Default):
+            settings.setdefault(name, value.plain)
+        else:
             settings[name] = value
-    if "y_val" in fit_arguments:
-        fit_arguments["y_val"] = _targets(fit_arguments["y_val"], n_outputs, "y_val")
+    if fit_arguments.get("y_val") is not None:
+        y_val = like_columns_of(y_train, fit_arguments["y_val"])
+        fit_arguments["y_val"] = _targets(y_val, n_outputs, "y_val")
     y = _targets(y_train, n_outputs, "y_train")
-    return _as_module(MLPRegressor(**settings).fit(X_train, y, **fit_arguments))
+    module = _as_module(MLPRegressor(**settings).fit(X_train, y, **fit_arguments))
+    module.feature_names_in_ = names_to_keep(X_train)
+    return module
 
 
 def _targets(y: Any, n_outputs: int, name: str) -> np.ndarray:
@@ -88,13 +121,11 @@ def _as_module(fitted: MLPRegressor) -> LitResidualRegressor:
         random_state=fitted.random_state if seeded else np.random.RandomState(),
         dtype=weights.dtype,
         loss="poisson" if fitted.out_activation_ == "exp" else "squared_error",
-        **{name: getattr(fitted, name) for name in _SOLVER_PARAMS},
+        **{name: getattr(fitted, name) for name in SOLVER_SETTINGS},
     )
     module.model.load_flat(weights)
     module.n_iter_ = fitted.n_iter_
     module.loss_curve_ = getattr(fitted, "loss_curve_", [])
     for name in ("validation_scores_", "best_validation_score_", "validation_loss_curve_"):
         setattr(module, name, getattr(fitted, name, None))
-    if hasattr(fitted, "feature_names_in_"):
-        module.feature_names_in_ = fitted.feature_names_in_.tolist()
     return module.eval()

@@ -23,7 +23,7 @@ class TorchEngine(Engine):
     @torch.inference_mode(False)
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self.device = resolve_device(job.extras.device)
+        self.device = resolve_device(job.extras.device, job.weights.dtype)
         self.objective = Objective(job.architecture.output, job.extras.custom_loss)
         # On the CPU these share the job's memory, and `sync` has nothing to copy.
         self._arrays = (job.weights, job.moments.first, job.moments.second)

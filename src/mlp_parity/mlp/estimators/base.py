@@ -10,12 +10,10 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any, ClassVar, Self
 
-import joblib
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, column_or_1d
 
-from mlp_parity.common.archive import storable
 from mlp_parity.common.frames import like_columns_of
 from mlp_parity.common.progress import epoch_bar
 from mlp_parity.common.weights import checked_sample_weight
@@ -38,9 +36,6 @@ from mlp_parity.mlp.rules.optimizer import Moments, Solver
 from mlp_parity.mlp.rules.stopping import DivergenceError, History, StoppingRule
 from mlp_parity.mlp.run import Run
 from mlp_parity.mlp.training import train
-
-# A checkpoint serves any fit that differs only in these.
-_HOW_IT_RUNS = ("engine", "device", "trainer_params", "verbose", "progress_bar")
 
 
 class BaseMLP(FittedMLP, ABC):
@@ -119,7 +114,7 @@ class BaseMLP(FittedMLP, ABC):
             if checkpoint is None:
                 self._train(run)
             else:
-                self._fit_resumably(run, checkpoint)
+                self._fit_resumably(run, checkpoint, (coef_init, intercept_init))
         warn_unless_converged(run)
         return self
 
@@ -305,11 +300,9 @@ class BaseMLP(FittedMLP, ABC):
             run.listeners.append(print_epoch)
         return run
 
-    def _fit_resumably(self, run: Run, path: str | os.PathLike[str]) -> None:
-        params = {
-            k: storable(v) for k, v in self.get_params(False).items() if k not in _HOW_IT_RUNS
-        }
-        checkpoint = Checkpoint(path, joblib.hash((params, run.job.table, run.own_validation)))
+    def _fit_resumably(self, run: Run, path: str | os.PathLike[str], inits: Any) -> None:
+        given_weights = run.job.weights if hasattr(self, "coefs_") else inits
+        checkpoint = Checkpoint(path, run, self.get_params(False), given_weights)
         checkpoint.resume(run)
         run.listeners.append(checkpoint)
         self._train(run)
@@ -323,7 +316,8 @@ class BaseMLP(FittedMLP, ABC):
                 if self.engine_ == "lightning":
                     from mlp_parity.mlp.engines.trainer import train_with_lightning
 
-                    train_with_lightning(run)
+                    names = getattr(self, "_column_names", None)
+                    train_with_lightning(run, self.get_params(False), names)
                 else:
                     train(run, build_engine(self.engine_, run.job))
         except KeyboardInterrupt:

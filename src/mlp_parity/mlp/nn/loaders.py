@@ -11,6 +11,7 @@ from torch import distributed, nn
 
 from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.mlp.job import Table
+from mlp_parity.mlp.nn.inference import check_column_names, names_to_keep
 from mlp_parity.mlp.nn.network import ResidualMLP
 from mlp_parity.mlp.nn.tensors import Batch, as_batch
 from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
@@ -29,10 +30,43 @@ def make_loaders(
     sample_weight: Any = None,
     shuffle: bool = True,
 ) -> tuple["BatchLoader", "BatchLoader | None"]:
-    """Return loaders of the training and the validation rows; the second is None for `val_frac=0`.
+    """Split a table and batch it as scikit-learn's MLP does.
 
-    With `model`, the split and the shuffles continue the stream that drew its weights, as in
-    scikit-learn, and `seed` plays no part. Batches are (X, y) or (X, y, weight), y always 2-D.
+    Parameters
+    ----------
+    X_train : array-like, frame or sparse matrix of shape (rows, n_inputs)
+        float32 stays float32, sparse stays sparse, and a memory map is read batch by batch.
+    y_train : array-like of shape (rows,) or (rows, n_outputs)
+        The targets.
+    val_frac : float, default=0.1
+        The share of the rows to hold out, rounded up. 0 holds out none.
+    batch_size : int or "auto", default=200
+        The rows in a training batch. The short last batch is used too.
+    seed : int, RandomState or None, default=0
+        Draws the split and the shuffles, unless there is a `model`.
+    model : torch.nn.Module, optional
+        A `ResidualMLP`, or a module that holds one. The split and the shuffles then continue the
+        stream that drew its weights, as in scikit-learn, and it learns a frame's column names.
+    sample_weight : array-like of shape (rows,), optional
+        Each row's weight in the loss and in the validation score.
+    shuffle : bool, default=True
+        Whether to reshuffle the training rows for each epoch.
+
+    Returns
+    -------
+    training : BatchLoader
+        An iterable with `len`, `dataset` and `batch_size`. Its batches are (X, y) or
+        (X, y, weight), with y always two-dimensional.
+    validation : BatchLoader or None
+        The held-out rows, or None for `val_frac=0`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from mlp_parity import make_loaders
+    >>> training, validation = make_loaders(np.ones((50, 3)), np.ones(50), batch_size=20)
+    >>> [len(y) for X, y in training], [len(y) for X, y in validation]
+    ([20, 20, 5], [5])
     """
     if not 0 <= val_frac < 1:
         raise ValueError(f"val_frac must be at least 0 and below 1, got {val_frac!r}.")
@@ -45,13 +79,18 @@ def make_loaders(
         None if weight is None else weight.astype(X.dtype),
     )
     stream = check_random_state(seed) if model is None else _stream_of(model)
+    names = names_to_keep(X_train)
+    if model is not None and names:
+        check_column_names(model, names)
+        vars(model)["feature_names_in_"] = names
     rows, validation = np.arange(len(y)), None
     if val_frac:
         rows, held_out = split_rows(len(y), val_frac, stream)
-        validation = BatchLoader.in_order(table, held_out)
+        validation = BatchLoader.in_order(table, held_out, names)
     # The default is scikit-learn's "auto", which fits itself to a small table without a warning.
     size = resolve_batch_size("auto" if batch_size == 200 else batch_size, len(rows))
-    return BatchLoader(table, BatchPlan(rows, size, stream, shuffle), validation), validation
+    plan = BatchPlan(rows, size, stream, shuffle)
+    return BatchLoader(table, plan, validation, names), validation
 
 
 def _stream_of(model: nn.Module) -> np.random.RandomState:
@@ -59,6 +98,12 @@ def _stream_of(model: nn.Module) -> np.random.RandomState:
         if isinstance(module, ResidualMLP):
             return module.stream
     raise TypeError(f"model must be or hold a ResidualMLP, got a {type(model).__name__}.")
+
+
+def _share_in_process_group() -> slice:
+    if distributed.is_available() and distributed.is_initialized():
+        return slice(distributed.get_rank(), None, distributed.get_world_size())
+    return slice(None)
 
 
 @dataclass(frozen=True)
@@ -78,23 +123,37 @@ class _Rows:
 class BatchLoader:
     """Gathers each batch in one step, and can go back to a place saved in a checkpoint.
 
-    Under `torch.distributed` each process gets its share of the same batch.
+    Each process gets its `share` of the same batch: by default, its share of the process group.
     """
 
     def __init__(
-        self, table: Table, plan: BatchPlan, validation: "BatchLoader | None" = None
+        self,
+        table: Table,
+        plan: BatchPlan,
+        validation: "BatchLoader | None" = None,
+        feature_names: list[str] | None = None,
     ) -> None:
         self.table = table
         self.plan = plan
+        self.feature_names = feature_names
+        self.share: slice | None = None
+        self.place_at_start: dict[str, Any] | None = None
         self._validation = validation
         self._batches_given = 0
         self._resuming = False
 
     @classmethod
-    def in_order(cls, table: Table, rows: np.ndarray | None = None) -> "BatchLoader":
+    def in_order(
+        cls, table: Table, rows: np.ndarray | None = None, feature_names: list[str] | None = None
+    ) -> "BatchLoader":
         rows = np.arange(len(table)) if rows is None else rows
         unused = np.random.RandomState(0)
-        return cls(table, BatchPlan(rows, _VALIDATION_BATCH_SIZE, unused, shuffle=False))
+        return cls(
+            table,
+            BatchPlan(rows, _VALIDATION_BATCH_SIZE, unused, shuffle=False),
+            None,
+            feature_names,
+        )
 
     @property
     def batch_size(self) -> int:
@@ -113,9 +172,7 @@ class BatchLoader:
             self.plan.start_epoch()
             self._batches_given = 0
         self._resuming = False
-        share = slice(None)
-        if distributed.is_available() and distributed.is_initialized():
-            share = slice(distributed.get_rank(), None, distributed.get_world_size())
+        share = self.share or _share_in_process_group()
         for batch in range(self._batches_given, len(self)):
             self._batches_given = batch + 1
             yield as_batch(self.table.take(self.plan.rows(batch)[share]))

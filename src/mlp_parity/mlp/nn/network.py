@@ -24,11 +24,32 @@ ACTIVATIONS: dict[str, type[nn.Module]] = {
 class ResidualMLP(nn.Module):
     """scikit-learn's network, with its initial weights for the same `random_state`.
 
-    `net` holds a linear layer and the activation for each hidden size, then a linear output.
-    `stream` is the generator that drew the weights; `make_loaders(model=)` continues it.
-
     Shape: (rows, n_inputs) → (rows, n_outputs).
 
+    Parameters
+    ----------
+    n_inputs, n_outputs : int
+        The widths of the input and of the output.
+    hidden_layer_sizes : int or sequence of int
+        The width of each hidden layer.
+    activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
+        What follows each hidden layer: a key of `ACTIVATIONS`.
+    random_state : int, RandomState or None, default=None
+        Draws the initial weights. None means NumPy's global generator.
+    dtype : torch or NumPy dtype, default=torch.float64
+        float32 or float64. Inputs are cast to it.
+
+    Attributes
+    ----------
+    net : torch.nn.Sequential
+        A linear layer and the activation for each hidden size, then a linear output.
+    stream : numpy.random.RandomState
+        The generator that drew the weights. `make_loaders(model=)` continues it.
+
+    Examples
+    --------
+    >>> import torch
+    >>> from mlp_parity import ResidualMLP
     >>> ResidualMLP(3, 2, (8, 8), random_state=0)(torch.zeros(5, 3)).shape
     torch.Size([5, 2])
     """
@@ -64,7 +85,21 @@ class ResidualMLP(nn.Module):
 
     @classmethod
     def viewing(cls, shape: Architecture, flat: torch.Tensor, dropout: float) -> "ResidualMLP":
-        """Build a network whose parameters are views of `flat`."""
+        """Build a network whose parameters are views of a flat vector.
+
+        Parameters
+        ----------
+        shape : Architecture
+            The widths and the activation.
+        flat : Tensor
+            Each layer's (fan_in, fan_out) matrix, then each bias.
+        dropout : float
+            The share of hidden units to drop in training.
+
+        Returns
+        -------
+        ResidualMLP
+        """
         n_inputs, *hidden, n_outputs = shape.units
         network = cls(n_inputs, n_outputs, hidden, shape.activation, random_state=0)
         network.dropout = dropout
@@ -73,22 +108,51 @@ class ResidualMLP(nn.Module):
 
     @classmethod
     def copying(cls, shape: Architecture, flat: np.ndarray, dropout: float = 0) -> "ResidualMLP":
-        """Build a network that owns a copy of `flat`."""
+        """Build a network that owns a copy of a flat vector.
+
+        Parameters
+        ----------
+        shape, flat, dropout : Architecture, ndarray and float
+            As for `viewing`.
+
+        Returns
+        -------
+        ResidualMLP
+        """
         network = cls.viewing(shape, torch.from_numpy(flat), dropout)
         network.load_flat(flat)
         return network
 
     def load_flat(self, flat: np.ndarray) -> None:
-        """Replace the parameters by copies of a flat vector's matrices and biases."""
+        """Replace the parameters by copies of a flat vector's matrices and biases.
+
+        Parameters
+        ----------
+        flat : ndarray
+            Each layer's (fan_in, fan_out) matrix, as in scikit-learn's `coefs_`, then each bias.
+        """
         self._view(torch.from_numpy(flat))
         for parameter in self.parameters():
             parameter.data = parameter.data.clone(memory_format=torch.contiguous_format)
 
     def matrices_and_biases(self) -> tuple[list[torch.Tensor], list[torch.Tensor]]:
+        """List the parameters, layer by layer.
+
+        Returns
+        -------
+        matrices, biases : list of Tensor
+            A matrix has torch's shape, (fan_out, fan_in).
+        """
         return [each.weight for each in self._linear()], [each.bias for each in self._linear()]
 
     def seed_dropout(self, seed: int) -> None:
-        """Seed the next masks. With a seed for each step, a resumed fit draws the same ones."""
+        """Seed the next masks. With a seed for each step, a resumed fit draws the same ones.
+
+        Parameters
+        ----------
+        seed : int
+            For a generator of the network's own.
+        """
         if self.dropout:
             device = self._linear()[0].weight.device
             self._dropout_generator = torch.Generator(device).manual_seed(seed)

@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mlp_parity.common.losses import call_loss
+from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.nn.tensors import as_tensor
 from mlp_parity.mlp.rules.scores import Scorer, Validation
 
@@ -24,6 +26,10 @@ class Objective:
 
     output: str = "identity"
     custom_loss: Callable[[Tensor, Tensor], Tensor] | None = None
+
+    def __post_init__(self) -> None:
+        if self.output not in ("identity", "exp", "logistic", "softmax"):
+            raise ValueError(f"No loss goes with the output activation {self.output!r}.")
 
     def sums(self, raw: Tensor, y: Tensor, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """Return the loss to differentiate and the loss to report, each summed over rows.
@@ -60,13 +66,14 @@ class Objective:
         if self.custom_loss is None:
             return scorer(raw)
         tensors = [as_tensor(array) for array in (raw, y, weight) if array is not None]
-        with torch.no_grad():
+        with torch.no_grad(), torch_threads():
             _, loss = self.sums(*tensors)
         return replace(scorer(raw), loss=loss.item() / (len(y) if weight is None else weight.sum()))
 
     def _custom_row_losses(self, raw: Tensor, y: Tensor, weighted: bool) -> Tensor:
         assert self.custom_loss is not None
-        losses = self.custom_loss(raw, y.argmax(dim=1) if self.output == "softmax" else y)
+        target = y.argmax(dim=1) if self.output == "softmax" else y
+        losses = call_loss(self.custom_loss, raw, target)
         if losses.ndim == 0 and not weighted:
             return losses * len(raw)
         if losses.shape not in ((len(raw),), (len(raw), 1), raw.shape):

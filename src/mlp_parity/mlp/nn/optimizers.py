@@ -10,6 +10,8 @@ from torch import Tensor
 
 from mlp_parity.mlp.rules.optimizer import Solver
 
+_ENDLESS = torch.tensor(math.inf, dtype=torch.float32, device="cpu")
+
 
 def adam_step(
     weights: list[Tensor],
@@ -23,12 +25,37 @@ def adam_step(
 ) -> None:
     """Epsilon joins the uncorrected root; `torch.optim.Adam` adds it to the corrected one."""
     beta_1, beta_2 = betas
+    corrected_rate = rate * math.sqrt(1 - beta_2**step) / (1 - beta_1**step)
+    if _can_fuse(weights + gradients + first + second):
+        # One call in place of six for each tensor. After endless steps torch's own corrections
+        # are 1, which leaves scikit-learn's formula.
+        torch._fused_adam_(
+            *(weights, gradients, first, second, [], [_ENDLESS] * len(weights)),
+            lr=corrected_rate,
+            beta1=beta_1,
+            beta2=beta_2,
+            weight_decay=0.0,
+            eps=epsilon,
+            amsgrad=False,
+            maximize=False,
+        )
+        return
     torch._foreach_lerp_(first, gradients, 1 - beta_1)
     torch._foreach_lerp_(second, torch._foreach_mul(gradients, gradients), 1 - beta_2)
     roots = torch._foreach_sqrt(second)
     torch._foreach_add_(roots, epsilon)
-    corrected_rate = rate * math.sqrt(1 - beta_2**step) / (1 - beta_1**step)
     torch._foreach_addcdiv_(weights, first, roots, -corrected_rate)
+
+
+def _can_fuse(tensors: list[Tensor]) -> bool:
+    """The CPU's kernel reads each tensor as one plain stretch of memory."""
+    return all(
+        tensor.is_cpu
+        and tensor.dtype in (torch.float32, torch.float64)
+        and tensor.layout is torch.strided
+        and tensor.is_contiguous()
+        for tensor in tensors
+    )
 
 
 def sgd_step(
@@ -47,6 +74,13 @@ def sgd_step(
         torch._foreach_add_(weights, gradients, alpha=-rate)
 
 
+def set_rate(optimizer: torch.optim.Optimizer, rate: float) -> None:
+    """Give the first parameter group this rate, and keep the others in proportion."""
+    before = optimizer.param_groups[0]["lr"]
+    for group in optimizer.param_groups:
+        group["lr"] = rate * (group["lr"] / before) if before else rate
+
+
 class SklearnOptimizer(torch.optim.Optimizer):
     """Either rule as a torch optimiser. Its state has `torch.optim.Adam`'s names."""
 
@@ -62,6 +96,12 @@ class SklearnOptimizer(torch.optim.Optimizer):
             "nesterov": solver.nesterov,
         }
         super().__init__(parameters, defaults)
+        dtypes = {weight.dtype for group in self.param_groups for weight in group["params"]}
+        if solver.name == "adam" and torch.float16 in dtypes:
+            raise ValueError(
+                "precision='16-true' rounds Adam's second moment and epsilon to zero. Use "
+                "'16-mixed', 'bf16-mixed' or 'bf16-true'."
+            )
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = None

@@ -33,6 +33,12 @@ def as_tensor(array: Any, device: torch.device | None = None) -> torch.Tensor:
     return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
 
 
+def as_array(tensor: torch.Tensor) -> np.ndarray:
+    """Half precision comes back as float32: NumPy has no bfloat16."""
+    is_half = tensor.is_floating_point() and tensor.dtype.itemsize < 4
+    return (tensor.float() if is_half else tensor).numpy(force=True)
+
+
 def as_batch(table: Table, device: torch.device | None = None) -> Batch:
     parts = (table.X, table.y) if table.weight is None else (table.X, table.y, table.weight)
     return tuple(as_tensor(part, device) for part in parts)
