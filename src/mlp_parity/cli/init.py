@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from mlp_parity.cli.options import progress
+from mlp_parity.harness.errors import HarnessError
 
 _SEED = 0
+_RMSE = """\'{"rmse": 0.02, "unit": "mm"}\'"""
 
 
 def add_parser(commands: Any) -> None:
@@ -21,9 +23,12 @@ def add_parser(commands: Any) -> None:
     add("data", type=Path, metavar="DATA", help="a CSV, Excel or Parquet file")
     add("--target", type=_names, required=True, metavar="A,B", help="the columns to predict")
     add("--name", required=True, metavar="SUITE", help="the suite to make, or to add to")
-    add("--params", type=_json_object, default={}, metavar="JSON", help="as for MLPRegressor")
+    add("--params", type=_json_object, default={}, metavar="JSON", help="the model's parameters")
     add("--mlflow-run", metavar="ID", help="take the parameters from this run; --params overrides")
-    add("--classifier", action="store_true", help="fit MLPClassifier instead")
+    add("--model", default="", help="such as 'make_pipeline(StandardScaler(), network)'")
+    add("--reference", default="", metavar="MODULE:FUNCTION", help="record from your own function")
+    add("--classifier", action="store_true", help="the targets are classes")
+    add("--tolerances", type=_json_object, default={}, metavar="JSON", help=f"such as {_RMSE}")
     add("--case", metavar="CASE", help="default: the names of the targets")
     add("--features", type=_names, metavar="A,B", help="default: every other column")
     add("--test", type=Path, metavar="DATA", help="held-out rows; default: a fifth of DATA")
@@ -44,43 +49,66 @@ def run(args: argparse.Namespace) -> int:
         path and read_table(path, args.target, args.decimal, args.encoding, args.header)
         for path in (args.data, args.test)
     )
-    from mlp_parity.harness.intake.adding import Place, add_case
+    from mlp_parity.harness.intake.adding import add_case
+    from mlp_parity.harness.intake.arrays import output_names, with_columns
     from mlp_parity.harness.intake.draft import Draft
+    from mlp_parity.harness.intake.models import picks_columns
+    from mlp_parity.harness.intake.place import Place
 
     place = Place(args.golden, args.name, args.case or _case_name(args.target))
     place.refuse_unless_free()
-    estimator, params, notes = _model(args)
-    data = dataset(table, test, args.target, args.features, estimator == "MLPClassifier")
+    estimator, params, model, notes = _function(args) if args.reference else _model(args)
+    data = dataset(table, test, args.target, args.features, estimator.endswith("Classifier"))
     description = f"Predicts {listed(data.targets, 200)} from {listed(data.features, 200)}."
     if args.mlflow_run:
         description += f" The parameters are from MLflow run {args.mlflow_run}."
+    draft = Draft(
+        estimator,
+        params,
+        with_columns(data.arrays, data.features) if picks_columns(model) else data.arrays,
+        description,
+        model=model,
+        reference=args.reference,
+        outputs=output_names(data.targets, estimator),
+        tolerances=args.tolerances,
+    )
     # A job that is cancelled then undoes its writes, as after Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         with progress() as on_progress:
-            added = add_case(place, Draft(estimator, params, data.arrays, description), on_progress)
+            added = add_case(place, draft, on_progress)
     finally:
         signal.signal(signal.SIGTERM, previous)
-    print(replace(added, features=data.features, targets=data.targets, notes=notes + data.notes))
+    notes += [*data.notes, *added.notes]
+    print(replace(added, features=data.features, targets=data.targets, notes=notes))
     return 0
 
 
-def _model(args: argparse.Namespace) -> tuple[str, dict[str, Any], list[str]]:
+def _function(args: argparse.Namespace) -> tuple[str, dict[str, Any], str, list[str]]:
+    from mlp_parity.harness.intake.params import for_function
+
+    if args.model or args.mlflow_run is not None:
+        raise HarnessError("--model and --mlflow-run go with scikit-learn's MLP, not --reference.")
+    return "Classifier" if args.classifier else "Regressor", for_function(args.params), "", []
+
+
+def _model(args: argparse.Namespace) -> tuple[str, dict[str, Any], str, list[str]]:
     from mlp_parity.harness.intake.params import checked
     from mlp_parity.harness.intake.tracking import run_params
 
     estimator = "MLPClassifier" if args.classifier else "MLPRegressor"
-    params, notes = args.params, []
+    params, model, notes = args.params, args.model, []
     if args.mlflow_run is not None:
         logged = run_params(args.mlflow_run, estimator)
         estimator, params, notes = logged.estimator, logged.params | params, logged.notes
+        model = model or logged.model
         if overridden := sorted(logged.params.keys() & args.params.keys()):
             notes.append(f"--params overrides {', '.join(overridden)}.")
     params = checked(params, estimator)
     if params.get("random_state") is None:
         params["random_state"] = _SEED
         notes.append(f"The parameters have no seed, so the case uses random_state={_SEED}.")
-    return estimator, params, notes
+    return estimator, params, model, notes
 
 
 def _case_name(targets: list[str]) -> str:

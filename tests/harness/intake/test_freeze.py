@@ -111,13 +111,10 @@ def fitted(X, y, **params):
         ),
         (lambda X, y: fitted(2 * X, y), "does not reproduce.*its scaler"),
         (lambda X, y: fitted(X, y).set_params(alpha=1), "does not reproduce"),
-        (lambda X, y: fitted(X, y).partial_fit(X, y), "does not reproduce.*trained further"),
-        (lambda X, y: fitted(X, y, random_state=None), "random_state=None"),
-        (lambda X, y: fitted(X, y, random_state=np.random.RandomState(0)), "with an integer"),
         (lambda X, y: fitted(X[["c", "b", "a"]], y), "fitted on the columns"),
         (lambda X, y: fitted(X.to_numpy()[:, :2], y), "has 3 features, and the model takes 2"),
         (lambda X, y: MLPRegressor(**SMALL), "not fitted"),
-        (lambda X, y: Ridge().fit(X, y), "this is a .*Ridge"),
+        (lambda X, y: Ridge().fit(X, y), "this is a .*Ridge.*reference="),
         (lambda X, y: mlp_parity.MLPRegressor(**SMALL), "from scikit-learn alone"),
     ],
 )
@@ -149,6 +146,6 @@ def test_freeze_changes_neither_the_model_nor_an_existing_case(split):
     freeze(model, *split, **NAMES)
     before = files_in()
     with pytest.raises(ValueError, match="already exists"):
-        freeze(model, *split, **NAMES)
+        freeze(fitted(*split[:2], alpha=1), *split, **NAMES)
     assert files_in() == before
     np.testing.assert_array_equal(model.coefs_[0], weights)

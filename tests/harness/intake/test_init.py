@@ -1,3 +1,4 @@
+import json
 import os
 import signal
 import tomllib
@@ -9,9 +10,11 @@ from sklearn.neural_network import MLPRegressor
 
 from mlp_parity.harness.goldens import store
 from mlp_parity.harness.goldens.suites import load_suite
-from mlp_parity.harness.intake import adding
+from mlp_parity.harness.intake import adding, place
+from mlp_parity.harness.judging import spread
 from mlp_parity.harness.judging.spread import metric_tolerance
 from tests.harness.intake.conftest import SMALL, files_in
+from tests.support import run_python
 
 SUITE = Path("golden/mine/suite.toml")
 
@@ -75,7 +78,9 @@ def test_a_new_case_keeps_the_suite_text_and_inherits_nothing(init):
     theirs = (
         b'\xef\xbb\xbf# Mine.\r\nformat_version = 1\r\nestimator = "train_residual_mlp"\r\n'
         b'data = "other"\r\nparams = { alpha = 5.0, early_stopping = true, max_iter = 9 }\r\n'
-        b'fit = { dtype = "float32" }\r\ntolerances = { exact = 1e-3, metric = 9 }  # loose'
+        b'fit = { dtype = "float32" }\r\n'
+        b'model = "make_pipeline(PCA(), network)"\r\nmetric_only = true\r\n'
+        b'tolerances = { exact = 1e-3, rmse = 9, unit = "m", no_worse = true }  # loose'
     )
     SUITE.parent.mkdir(parents=True)
     SUITE.write_bytes(theirs)
@@ -84,7 +89,8 @@ def test_a_new_case_keeps_the_suite_text_and_inherits_nothing(init):
     assert b"\n" not in SUITE.read_bytes().replace(b"\r\n", b"")
     assert_golden_is_plain_scikit_learn("v1.2", SMALL)
     assert case_named("v1.2").tolerances.exact == 1e-9
-    assert case_named("v1.2").tolerances.metric < 9
+    case = case_named("v1.2")
+    assert not any([case.tolerances.rmse, case.tolerances.no_worse, case.metric_only])
 
 
 @pytest.mark.parametrize(
@@ -142,6 +148,11 @@ def test_nothing_is_overwritten_or_written_outside(init, options, message):
         (("--params", '{"hidden_layer_sizes": [0]}'), "hidden_layer_sizes"),
         (("--params", '{"hidden_layer_sizes": [99999, 99999]}'), "the limit is 10,000,000"),
         (("--params", '{"solver": "sgd", "learning_rate_init": 1e9}'), "cannot fit"),
+        (("--tolerances", '{"rmse": {"dx": 1}}'), "Unknown output 'dx'"),
+        (("--tolerances", '{"rmse": null}'), "Cannot add the case"),
+        (("--model", "make_pipeline(Scaler(), network)"), "Unknown name 'Scaler'"),
+        (("--model", "MLPRegressor()"), "no `network` in it"),
+        (("--reference", "absent:train"), "no module 'absent'"),
         (("--features", "a,dy"), "both a feature and a target"),
         (("--features", "a,A"), "named twice"),
         (("--target", "dy,"), "expected column names"),
@@ -173,21 +184,60 @@ def test_a_mishap_at_any_write_leaves_nothing_half_added(
 ):
     if suite_exists:
         init("--case", "first")
-    before, writes, write = files_in(), iter(range(4)), adding.write_atomically
+    before, writes, write = files_in(), iter(range(4)), place.write_atomically
 
     def unlucky_write(path, content):
         if next(writes) == at_write:
             mishap()
         write(path, content)
 
-    for module in (adding, store):
+    for module in (place, store):
         monkeypatch.setattr(module, "write_atomically", unlucky_write)
     assert init().status == status
     assert files_in() == before
 
 
+KILLED = """
+import os, signal, sys
+from mlp_parity.cli import main
+writes, replace = iter(range(int(sys.argv[1]))), os.replace
+os.replace = lambda *paths: (
+    os.kill(os.getpid(), signal.SIGKILL) if next(writes, None) is None else replace(*paths)
+)
+main(sys.argv[2:])
+"""
+
+
+@pytest.mark.parametrize("writes", [1, 3])
+def test_init_killed_between_its_writes_succeeds_when_run_again(init, command, writes):
+    usual = ("init", "table.csv", "--target", "dy,dz", "--name", "mine", "--params")
+    killed = run_python("-c", KILLED, writes, *usual, json.dumps(SMALL), cwd=".")
+    assert killed.returncode == -signal.SIGKILL
+    assert "an attempt that was killed" in init("--features", "a").err
+    assert init().status == command("golden", "verify").status == 0
+
+
+def test_a_model_and_tolerances_by_name(init, command):
+    model = "make_pipeline(make_column_transformer((StandardScaler(), ['c', 'a'])), network)"
+    stated = {"rmse": {"dz": 0.02}, "unit": "mm", "no_worse": True}
+    result = init("--model", model, "--tolerances", json.dumps(stated))
+    assert "+0.02 mm in that RMSE" in result.out
+    case = case_named("dy-dz")
+    assert (case.output_names, case.tolerances.rmse) == (("dy", "dz"), {"dz": 0.02})
+    assert case.tolerances.metric > 0
+    assert store.Store(Path("golden")).read(case).trace["end/coefs_0"].shape == (2, 4)
+    assert command("check", "--engine", "torch").status == 0
+
+
+def test_seeds_shared_among_processes_give_the_same_tolerance(init, monkeypatch):
+    init()
+    monkeypatch.setattr(spread, "_WORTH_SHARING_SECONDS", 0)
+    monkeypatch.setattr("joblib.cpu_count", lambda: 2)
+    assert metric_tolerance(case_named("dy-dz")) == case_named("dy-dz").tolerances.metric
+
+
 def test_a_case_added_during_the_fits_is_not_lost(init, monkeypatch):
-    def add_another_meanwhile(case, n_seeds, on_seed):
+    def add_another_meanwhile(*arguments):
         monkeypatch.setattr(adding, "metric_tolerance", metric_tolerance)
         assert init("--case", "quick").status == 0
         return 0.1

@@ -1,11 +1,19 @@
 from pathlib import Path
 
+import numpy as np
 import pytest
+from sklearn.base import clone
+from sklearn.compose import TransformedTargetRegressor
 from sklearn.decomposition import PCA
+from sklearn.impute import SimpleImputer
+from sklearn.model_selection import GridSearchCV
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 
+from mlp_parity.harness.goldens.store import Store
 from mlp_parity.harness.goldens.suites import load_suite
+from tests.support import assert_close
 
 
 @pytest.fixture(scope="module", params=["file", "sqlite"])
@@ -46,13 +54,23 @@ def test_logged_strings_become_values_and_other_keys_are_listed(init, logged):
     assert "--params overrides max_iter." in result.out
 
 
-def test_a_pipeline_gives_the_parameters_of_its_mlp_step_alone(init, logged):
-    mlp = MLPRegressor(hidden_layer_sizes=(4,), max_iter=3, tol=0.25, random_state=7)
-    pipeline = make_pipeline(PCA(tol=0.5, random_state=1), mlp)
-    result = init(*logged(pipeline.get_params()), params={})
-    assert added().values == mlp.get_params()
-    assert "pca__tol" in result.out
-    assert "other steps are NOT applied" in result.out
+MLP = MLPRegressor(hidden_layer_sizes=(4,), max_iter=3, tol=0.25, random_state=7)
+PIPELINE = make_pipeline(SimpleImputer(strategy="median"), PCA(2, random_state=1), MLP)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [PIPELINE, TransformedTargetRegressor(PIPELINE, func=np.arcsinh, inverse_func=np.sinh)],
+    ids=["pipeline", "target"],
+)
+def test_a_run_gives_its_whole_model(init, logged, model):
+    """As in a search's child run, the printed steps lack a value that was set later."""
+    later = {name: 0.5 for name in model.get_params() if name.endswith("alpha")}
+    assert init(*logged(model.get_params() | later), params={}).status == 0
+    data = added().data
+    theirs = clone(model).set_params(**later).fit(data["X_train"], data["y_train"])
+    golden = Store(Path("golden")).read(added()).trace["end/predictions"]
+    assert_close(golden, theirs.predict(data["X_test"]), 1e-12)
 
 
 def test_a_logged_classifier_stays_one(init, logged, frame):
@@ -68,6 +86,9 @@ def test_a_logged_classifier_stays_one(init, logged, frame):
         ({"n_estimators": 5, "random_state": 0}, "no parameter of an MLP"),
         ({"y.hidden_layer_sizes": 4, "z.hidden_layer_sizes": 5}, "several models (y, z)"),
         ({"estimator": "MLPRegressor(alpha=1)", "best_hidden_layer_sizes": 4}, "child runs"),
+        (make_pipeline(PCA(), GridSearchCV(MLP, {"alpha": [1]})).get_params(), "holds a search"),
+        (make_pipeline(FunctionTransformer(abs), MLP).get_params(), "mlp_parity.freeze"),
+        ({"scaler__with_std": True, "mlp__hidden_layer_sizes": 4}, "which steps lie around"),
     ],
 )
 def test_a_run_that_is_not_one_mlp_is_refused(init, logged, params, message):

@@ -3,14 +3,14 @@
 A family is a package with two modules, which load only when they are needed:
 
 `recorder`, which runs the reference alone and imports none of our models, fits `Recorder`;
-`runner`, which runs our model, fits `Runner`.
+`runner`, which runs our model, or the user's own function again, fits `Runner`.
 """
 
 from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Protocol, cast
 
-from mlp_parity.harness.goldens import MLP_ESTIMATORS, REALMLP_ESTIMATORS
+from mlp_parity.harness.goldens import FUNCTION_ESTIMATORS, MLP_ESTIMATORS, REALMLP_ESTIMATORS
 
 if TYPE_CHECKING:
     from mlp_parity.harness.goldens.cases import Case
@@ -56,6 +56,7 @@ FAMILIES = (
         REALMLP_ESTIMATORS,
         ("compiled", "torch", "lightning"),
     ),
+    Family("mlp_parity.harness.families.function", FUNCTION_ESTIMATORS, ("function",)),
 )
 _BY_ESTIMATOR = {estimator: family for family in FAMILIES for estimator in family.estimators}
 ENGINES = tuple(dict.fromkeys(engine for family in FAMILIES for engine in family.engines))

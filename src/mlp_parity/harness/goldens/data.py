@@ -21,6 +21,15 @@ def is_frame(rows: Any) -> bool:
     return hasattr(rows, "columns")
 
 
+def as_floats(rows: Any, dtype: str | None = None) -> Any:
+    """A copy of the rows as an array or a sparse matrix of floats, unless they hold text."""
+    dtypes = list(rows.dtypes) if is_frame(rows) else [rows.dtype]
+    if any(each.kind not in "biuf" for each in dtypes):
+        return rows.copy()
+    dtype = dtype or ("float32" if set(dtypes) == {np.dtype("float32")} else "float64")
+    return np.array(rows, dtype) if is_frame(rows) else rows.astype(dtype)
+
+
 def to_arrays(data: Data) -> npz.Arrays:
     """A sparse matrix or a DataFrame becomes several arrays, named `X_train.PART`."""
     arrays = {}

@@ -8,7 +8,7 @@ import scipy.sparse
 
 from mlp_parity.common.params import refuse_unknown
 from mlp_parity.harness.goldens.cases import Case
-from mlp_parity.harness.goldens.data import is_frame
+from mlp_parity.harness.goldens.data import as_floats
 
 _NOTEBOOK_DEFAULTS = {"max_iter": 2000, "n_iter_no_change": 20, "validation_fraction": 0.1}
 
@@ -36,10 +36,7 @@ class Calls:
         return calls
 
     def features(self, X: Any) -> Any:
-        """A copy of the rows as floats, unless they hold text."""
-        if any(each.kind not in "biuf" for each in (X.dtypes if is_frame(X) else [X.dtype])):
-            return X.copy()
-        X = np.array(X, self.dtype) if is_frame(X) else X.astype(self.dtype)
+        X = as_floats(X, self.dtype)
         return scipy.sparse.csr_matrix(X) if self.sparse else X
 
     def train(self, estimator: Any, case: Case) -> None:

@@ -1,7 +1,7 @@
 """scikit-learn objects as the Python that builds them, which a suite can hold without a pickle.
 
 The text is never executed. It is read node by node, and can name nothing but literals,
-scikit-learn's estimators and score functions, and NumPy's and SciPy's elementwise functions.
+scikit-learn's estimators, splitters and scores, and NumPy's and SciPy's elementwise functions.
 """
 
 import ast
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 import scipy.special
-from sklearn import compose, feature_selection, pipeline
+from sklearn import compose, feature_selection, model_selection, pipeline
 from sklearn.base import BaseEstimator
 from sklearn.experimental import enable_iterative_imputer  # noqa: F401
 from sklearn.utils import all_estimators
@@ -21,8 +21,15 @@ from sklearn.utils import all_estimators
 from mlp_parity.common.params import refuse_unknown
 
 _MODULES = {"np": np, "special": scipy.special}
-_SCORES = ("chi2", "f_classif", "f_regression", "r_regression")
-_SCORES_BY_INFORMATION = ("mutual_info_classif", "mutual_info_regression")
+_SCORES = (
+    "chi2",
+    "f_classif",
+    "f_regression",
+    "r_regression",
+    "mutual_info_classif",
+    "mutual_info_regression",
+)
+_SPLITTERS = (model_selection.KFold, model_selection.StratifiedKFold, model_selection.ShuffleSplit)
 _BUILDERS = (pipeline.make_pipeline, pipeline.make_union, compose.make_column_transformer, slice)
 # These change no result. `memory` would also unpickle files, and `copy` overwrite the case's rows.
 _LEFT_OUT = ("memory", "n_jobs", "verbose", "copy")
@@ -38,8 +45,10 @@ class Source(str):
 
 @functools.cache
 def _names() -> dict[str, Any]:
-    scores = [getattr(feature_selection, name) for name in _SCORES + _SCORES_BY_INFORMATION]
-    others = {each.__name__: each for each in (*_BUILDERS, *scores, float, int, str, object)}
+    scores = [getattr(feature_selection, name) for name in _SCORES]
+    others = {
+        each.__name__: each for each in (*_BUILDERS, *_SPLITTERS, *scores, float, int, str, object)
+    }
     return dict(all_estimators()) | others | {"nan": math.nan, "inf": math.inf}
 
 
@@ -62,24 +71,24 @@ def spell(value: Any) -> Source:
             text = f"slice{spell((value.start, value.stop, value.step))}"
         case np.dtype():
             return spell(value.type)
-        case BaseEstimator():
+        case _ if isinstance(value, (BaseEstimator, *_SPLITTERS)):
             return spell_estimator(value)
-        case _ if hasattr(value, "tolist"):
+        case _ if hasattr(type(value), "tolist"):
             return spell(value.tolist())
         case _:
             text = _name_of(value)
     return Source(text)
 
 
-def spell_estimator(estimator: Any, **replaced: Any) -> Source:
+def spell_estimator(estimator: Any, /, **replaced: Any) -> Source:
     """`replaced` stands in for the estimator's own parameters of those names."""
     name = _name_of(type(estimator))
     if name == "FrozenEstimator":
         raise NotStorableError("a FrozenEstimator, which was fitted elsewhere")
-    signature = inspect.signature(type(estimator)).parameters
     changed = []
-    for key, value in (estimator.get_params(deep=False) | replaced).items():
-        if key not in _LEFT_OUT and repr(value) != repr(signature[key].default):
+    for key, parameter in inspect.signature(type(estimator)).parameters.items():
+        value = replaced.get(key, getattr(estimator, key))
+        if key not in _LEFT_OUT and repr(value) != repr(parameter.default):
             # A generator's state is gone with the fit, so the step counts as unseeded.
             changed += [] if isinstance(value, np.random.RandomState) else [f"{key}={spell(value)}"]
     return Source(f"{name}({', '.join(changed)})")

@@ -89,7 +89,7 @@ def whole_model(case: Case) -> WholeModel:
 
     _seed_steps(model, case.values.get("random_state", 0))
     with _as_frozen():
-        model.fit(raw(case.data["X_train"]), case.data["y_train"].copy())
+        model.fit(raw(case.data["X_train"]), case.data["y_train"].copy(order="K"))
     if not slots:
         raise ValueError("its model has no `network` in it.")
     held_out = zip(slots, rows_seen(case.data["X_test"]), strict=True)
