@@ -18,10 +18,11 @@ from mlp_parity.common.compiled.matrix import (
     rows_of,
     transposed,
 )
-from mlp_parity.common.compiled.tiles import PANEL_VECTORS, multiply_panel
+from mlp_parity.common.compiled.tiles import multiply_panel
 from mlp_parity.common.compiled.vector_math import multiply_add
 from mlp_parity.common.compiled.vectors import (
     DOT_LANES,
+    PANEL_VECTORS,
     VECTOR_BYTES,
     copy_vector,
     dot_of_lanes,

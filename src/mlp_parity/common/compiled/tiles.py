@@ -5,6 +5,7 @@ plain loop. Each entry is summed in the order of k whatever the tile's shape, so
 product is cut up, between tiles or between threads, never changes a bit of it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -15,10 +16,8 @@ from numba.core import cgutils
 from mlp_parity.common.compiled.jit import intrinsic
 from mlp_parity.common.compiled.matrix import Matrix
 from mlp_parity.common.compiled.vector_math import emit_multiply_add
-from mlp_parity.common.compiled.vectors import SUM_REGISTERS, Vectors, unpack_matrix
+from mlp_parity.common.compiled.vectors import PANEL_VECTORS, SUM_REGISTERS, Vectors, unpack_matrix
 
-# The widest tile is six rows tall.
-PANEL_VECTORS = SUM_REGISTERS // 6
 _TALLEST_TILE = 8
 
 _index = cgutils.intp_t
@@ -64,7 +63,8 @@ class _Panel:
         """Cover the rows with tiles as tall as the registers allow, and the rest with low ones."""
         builder, n_rows = self.vectors.builder, self.out.n_rows
         start = _index(0)
-        for height in (min(_TALLEST_TILE, SUM_REGISTERS // width), 3, 2, 1):
+        tallest = min(_TALLEST_TILE, SUM_REGISTERS // width)
+        for height in (tallest, *range(min(3, tallest - 1), 0, -1)):
             stop = builder.sub(n_rows, builder.urem(builder.sub(n_rows, start), _index(height)))
             with cgutils.for_range_slice(builder, start, stop, _index(height)) as (top, _):
                 self.emit_tile(top, height, width)
@@ -75,19 +75,40 @@ class _Panel:
         zero = vectors.kind(None)
         rows = [builder.add(top, _index(i)) for i in range(height)]
         columns = [_index(j * vectors.kind.count) for j in range(width)]
-        masks = [None] * (width - 1)
-        masks.append(vectors.first_lanes(builder.sub(self.out.n_columns, columns[-1])))
-        sums = {
-            cell: cgutils.alloca_once_value(builder, zero)
-            for cell in product(range(height), range(width))
-        }
+        in_last = builder.sub(self.out.n_columns, columns[-1])
+        is_ragged = builder.icmp_signed("<", in_last, _index(vectors.kind.count))
+        cells = list(product(range(height), range(width)))
+        sums = {cell: cgutils.alloca_once_value(builder, zero) for cell in cells}
 
-        def load(matrix: Matrix, i: int, j: int) -> Any:
-            return vectors.load(vectors.address(matrix, rows[i], columns[j]), masks[j])
+        def for_each_cell(matrix: Matrix, action: Callable[[Any, Any, Any], None]) -> None:
+            """Whole vectors go without a mask, which is slow on all but Intel's processors."""
+
+            def emit(chosen: list[tuple[int, int]], mask: Any) -> None:
+                for i, j in chosen:
+                    action(sums[i, j], vectors.address(matrix, rows[i], columns[j]), mask)
+
+            emit([(i, j) for i, j in cells if j < width - 1], None)
+            last = [(i, width - 1) for i in range(height)]
+            with builder.if_else(is_ragged) as (ragged, whole):
+                with ragged:
+                    emit(last, vectors.first_lanes(in_last))
+                with whole:
+                    emit(last, None)
+
+        def start(total: Any, address: Any, mask: Any) -> None:
+            builder.store(vectors.load(address, mask), total)
+
+        def shut(total: Any, address: Any, mask: Any) -> None:
+            is_shut = builder.fcmp_ordered("==", vectors.load(address, mask), zero)
+            builder.store(builder.select(is_shut, zero, builder.load(total)), total)
+
+        def finish(total: Any, address: Any, mask: Any) -> None:
+            value = builder.load(total)
+            value = builder.select(builder.fcmp_ordered("<", value, self.floor), self.floor, value)
+            vectors.store(value, address, mask)
 
         with builder.if_then(builder.icmp_signed(">", self.addend.n_rows, _index(0))):
-            for cell, total in sums.items():
-                builder.store(load(self.addend, *cell), total)
+            for_each_cell(self.addend, start)
 
         with cgutils.for_range(builder, self.a.n_columns) as k:
             b_row = [vectors.load(vectors.address(self.b, k.index, j)) for j in columns]
@@ -98,11 +119,5 @@ class _Panel:
                     builder.store(emit_multiply_add(builder, a_entry, b_row[j], so_far), sums[i, j])
 
         with builder.if_then(builder.icmp_signed(">", self.gate.n_rows, _index(0))):
-            for cell, total in sums.items():
-                shut = builder.fcmp_ordered("==", load(self.gate, *cell), zero)
-                builder.store(builder.select(shut, zero, builder.load(total)), total)
-
-        for (i, j), total in sums.items():
-            value = builder.load(total)
-            value = builder.select(builder.fcmp_ordered("<", value, self.floor), self.floor, value)
-            vectors.store(value, vectors.address(self.out, rows[i], columns[j]), masks[j])
+            for_each_cell(self.gate, shut)
+        for_each_cell(self.out, finish)

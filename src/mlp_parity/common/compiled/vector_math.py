@@ -22,7 +22,7 @@ _EXP_SINGLE, _EXP_DOUBLE = (tuple(1 / math.factorial(k) for k in range(2, n)) fo
 _LOG_SINGLE, _LOG_DOUBLE = (tuple(2 / k for k in range(3, n, 2)) for n in (11, 23))
 _MANTISSA_BITS_AND_BIAS = {32: (23, 127), 64: (52, 1023)}
 
-_IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
+IS_X86 = platform.machine().lower() in ("x86_64", "amd64")
 _FLUSH_TO_ZERO_BITS = 0x8040
 
 
@@ -187,7 +187,7 @@ def flush_denormals(typing: Any) -> Any:
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
         slot = cgutils.alloca_once_value(builder, cgutils.int32_t(0))
-        if not _IS_X86:
+        if not IS_X86:
             return builder.load(slot)
         _emit_control_register(builder, "stmxcsr", slot)
         previous = builder.load(slot)
@@ -203,7 +203,7 @@ def restore_float_mode(typing: Any, mode: Any) -> Any:
     """Undo `flush_denormals`."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        if _IS_X86:
+        if IS_X86:
             _emit_control_register(builder, "ldmxcsr", cgutils.alloca_once_value(builder, args[0]))
 
     return types.none(types.int32), emit

@@ -10,21 +10,22 @@ from numba.core.codegen import get_host_cpu_features
 
 from mlp_parity.common.compiled.jit import emit_call, intrinsic
 from mlp_parity.common.compiled.matrix import Matrix
-from mlp_parity.common.compiled.vector_math import emit_multiply_add, llvm_suffix
+from mlp_parity.common.compiled.vector_math import IS_X86, emit_multiply_add, llvm_suffix
 
 
-def _vector_registers() -> tuple[int, int]:
-    """Return their size in bytes, and how many of them a tile's sums may take."""
+def _vector_registers() -> tuple[int, int, int]:
+    """Return their size in bytes, how many a tile's sums may take, and how many it may be wide."""
     chosen = getattr(config, "CPU_FEATURES", None)  # From NUMBA_CPU_FEATURES.
     features = get_host_cpu_features() if chosen is None else chosen
     if "+avx512f" in features:
-        return 64, 24
+        return 64, 24, 4
     if "+avx" in features:
-        return 32, 12
-    return (16, 12) if "+sse2" in features else (16, 24)
+        return 32, 12, 2
+    # SSE spends an instruction on each broadcast, and a register on each product.
+    return (16, 8, 4) if IS_X86 else (16, 24, 4)
 
 
-VECTOR_BYTES, SUM_REGISTERS = _vector_registers()
+VECTOR_BYTES, SUM_REGISTERS, PANEL_VECTORS = _vector_registers()
 
 _index = cgutils.intp_t
 _int32 = cgutils.int32_t
