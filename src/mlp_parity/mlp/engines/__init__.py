@@ -1,13 +1,18 @@
 """The engines, and which of them serves a request. Each loads only when it is chosen."""
 
+from typing import TYPE_CHECKING
+
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mlp_parity.common.compiled.availability import compiler_fault
+from mlp_parity.common.compiled.availability import compiler_fault, has_run
 from mlp_parity.mlp.engines.base import Engine
 from mlp_parity.mlp.job import Extras, Job, Table
 from mlp_parity.mlp.rules.architecture import Architecture
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
+
+if TYPE_CHECKING:
+    from mlp_parity.mlp.engines.compiled import CompiledEngine
 
 # Fastest first.
 ENGINES = ("compiled", "torch", "lightning")
@@ -60,8 +65,19 @@ def build_engine(name: str, job: Job) -> Engine:
     return TorchEngine(job)
 
 
+def compiled_engine_is_loaded(dtype: np.dtype) -> bool:
+    return has_run(_compiled_trial, dtype)
+
+
+def idle_compiled_engine(network: Architecture, weights: np.ndarray) -> "CompiledEngine":
+    """An engine with no rows to train on, for its forward pass."""
+    from mlp_parity.mlp.engines.compiled import CompiledEngine
+
+    X, y = (np.empty((0, network.units[end]), weights.dtype) for end in (0, -1))
+    unused = Moments(weights, weights)
+    return CompiledEngine(Job(network, Table(X, y), 0.0, weights, Solver(), unused))
+
+
 def _compiled_trial(dtype: np.dtype) -> None:
-    weights, cell = np.zeros(2, dtype), np.zeros((1, 1), dtype)
-    network, table = Architecture((1, 1), "identity"), Table(cell, cell)
-    job = Job(network, table, 0.0, weights, Solver(), Moments.at_rest(weights))
-    build_engine("compiled", job).loss_and_gradient()
+    engine = idle_compiled_engine(Architecture((1, 1), "identity"), np.zeros(2, dtype))
+    engine.raw_outputs(np.zeros((1, 1), dtype))

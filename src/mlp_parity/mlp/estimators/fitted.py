@@ -10,9 +10,8 @@ from mlp_parity.common.curves import CurvesMixin
 from mlp_parity.common.saving import SavingMixin
 from mlp_parity.mlp.estimators.hooks import PREDICTING_HOOKS, refuse_overrides
 from mlp_parity.mlp.estimators.inputs import is_small_and_finite, validated
-from mlp_parity.mlp.prediction import raw_outputs
+from mlp_parity.mlp.prediction import outputs_for
 from mlp_parity.mlp.rules.architecture import Architecture, pack
-from mlp_parity.mlp.rules.forward import activate
 
 if TYPE_CHECKING:
     from torch import nn
@@ -151,8 +150,7 @@ class FittedMLP(CurvesMixin, SavingMixin):
             # scikit-learn lets text and None through in some libraries' frames.
             is_boxed = checked.dtype == object
             X = validated(self, X, reset=False, dtype=np.float64) if is_boxed else checked
-        raw = raw_outputs(X, matrices, biases, self._hidden_activation())
-        return activate(self.out_activation_, raw)
+        return outputs_for(X, matrices, biases, self._hidden_activation(), self.out_activation_)
 
     def _export_state(self) -> dict[str, Any]:
         self._check_usable()

@@ -1,0 +1,34 @@
+import numpy as np
+import pytest
+from scipy import sparse
+
+from mlp_parity import MLPClassifier
+from mlp_parity.mlp import prediction
+from tests.support import assert_close, classification, reference_for
+
+
+@pytest.mark.parametrize("in_the_kernel", [False, True])
+@pytest.mark.parametrize(
+    ("dtype", "store"),
+    [
+        (np.float64, np.asarray),
+        (np.float64, sparse.csr_matrix),
+        (np.float64, lambda X: X.astype(np.int16)),
+        (np.float32, np.asfortranarray),
+        (np.float32, lambda X: X.astype(np.float64)),
+    ],
+)
+def test_many_rows_give_scikit_learns_probabilities(monkeypatch, dtype, store, in_the_kernel):
+    X, y = classification()
+    ours = MLPClassifier(hidden_layer_sizes=(20, 9), activation="tanh", max_iter=3, random_state=0)
+    theirs = reference_for(ours).fit(X, y)
+    ours.fit(X, y).fit(X.astype(dtype), y)
+    theirs.coefs_, theirs.intercepts_ = ours.coefs_, ours.intercepts_
+    if in_the_kernel:
+        monkeypatch.setattr(prediction, "_in_numpy", None)
+    else:
+        monkeypatch.setattr(prediction, "compiled_engine_is_loaded", lambda dtype: False)
+    many = store(3 * classification(100_001)[0].astype(dtype))
+    found, expected = ours.predict_proba(many), theirs.predict_proba(many)
+    assert found.dtype == expected.dtype
+    assert_close(found, expected, 100 * np.finfo(found.dtype).eps)
