@@ -153,8 +153,7 @@ def _tensors_in_order(network: Network) -> Iterator[Tensor | None]:
     if (periodic := network.periodic) is None:
         yield from [None] * 4
     else:
-        phase = periodic.quarter_turns if periodic.phase is None else periodic.phase
-        yield from (periodic.frequency, phase, periodic.weight, periodic.bias)
+        yield from (periodic.frequency, periodic.phase, periodic.weight, periodic.bias)
     yield None if network.categories is None else network.categories.weight
     yield network.front_scale
     for block in network.blocks:

@@ -1,7 +1,7 @@
 """The periodic embedding of one numeric column.
 
-learnt[o, row] = bias[o] + Σₖ weight[k, o]·cos(2π·x[row]·frequency[k] + phase[k]). A cosine that
-is paired with a sine shares its frequency.
+learnt[o, row] = bias[o] + Σₖ weight[k, o]·cos(2π·x[row]·frequency[k] + phase[k]). Without
+phases there are half as many frequencies, and the second half of the waves are their sines.
 """
 
 import math
@@ -62,7 +62,8 @@ def find_wave_gradients(net: Net, column: int, x: Pointer, deltas: Matrix, sums:
     _fill_waves(net, column, x, _QUARTER, waves)  # −sin is the cosine a quarter turn on.
     for k in range(n_waves):
         slope, d_wave = row(waves, k), row(d_waves, k)
-        d_phase[k] = dot(d_wave, slope, n_rows)
+        if n_frequencies == n_waves:
+            d_phase[k] = dot(d_wave, slope, n_rows)
         for i in range(n_rows):
             slope[i] *= x[i]
         so_far = f32(0) if k < n_frequencies else d_frequency[k - n_frequencies]
@@ -90,8 +91,11 @@ def _fill_waves(net: Net, column: int, x: Pointer, turns_ahead: f32, waves: Matr
     frequency = advance(weights_of(net, FREQUENCY), column * n_frequencies)
     phase = advance(weights_of(net, PHASE), column * waves.n_rows)
     for k in range(waves.n_rows):
-        rate = frequency[k if k < n_frequencies else k - n_frequencies]
-        wave, start = row(waves, k), phase[k] / _TAU + turns_ahead
+        if n_frequencies == waves.n_rows:
+            rate, start = frequency[k], phase[k] / _TAU
+        else:
+            rate, start = frequency[k % n_frequencies], -_QUARTER if k >= n_frequencies else f32(0)
+        wave, start = row(waves, k), start + turns_ahead
         for i in range(waves.n_columns):
             turns = multiply_add(x[i], rate, start)
             t = _QUARTER - abs(turns - nearest_whole(turns))

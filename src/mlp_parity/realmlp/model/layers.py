@@ -26,8 +26,6 @@ class PeriodicEmbedding(nn.Module):
     torch.Size([15, 2])
     """
 
-    quarter_turns: Tensor
-
     def __init__(self, kind: str, n_columns: int, n_periodic: int, width: int) -> None:
         super().__init__()
         self.rectified = kind in ("pblrd", "plr")
@@ -39,17 +37,13 @@ class PeriodicEmbedding(nn.Module):
         self.phase = None if paired else parameter(n_columns, n_periodic)
         self.weight = parameter(n_columns, n_periodic, n_learnt)
         self.bias = parameter(n_columns, n_learnt)
-        if paired:
-            # sin θ = cos(θ − π/2)
-            shifts = torch.zeros(n_columns, n_periodic, dtype=torch.float32)
-            shifts[:, n_periodic // 2 :] = -pi / 2
-            self.register_buffer("quarter_turns", shifts, persistent=False)
 
     def forward(self, x: Tensor) -> Tensor:
-        frequency = self.frequency.repeat(1, 2) if self.phase is None else self.frequency
-        phase = self.quarter_turns if self.phase is None else self.phase
-        columns = x.T[: len(frequency), None]
-        waves = torch.addcmul(phase[:, :, None], 2 * pi * frequency[:, :, None], columns).cos()
+        angles = 2 * pi * self.frequency[:, :, None] * x.T[: len(self.frequency), None]
+        if self.phase is None:
+            waves = torch.cat([angles.cos(), angles.sin()], dim=1)
+        else:
+            waves = torch.cos(angles + self.phase[:, :, None])
         learnt = (self.weight.mT @ waves + self.bias[:, :, None]).flatten(0, 1)
         return learnt.relu() if self.rectified else learnt
 
