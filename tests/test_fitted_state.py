@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from lightning.pytorch.callbacks import EarlyStopping
 from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
 
@@ -23,13 +24,19 @@ TWIN = {"hidden_layer_sizes": (4,), "max_iter": 6, "random_state": 0}
 DECAYING = TWIN | {"solver": "sgd", "learning_rate": "invscaling", "early_stopping": True}
 
 
+def impatient(monitor):
+    return [EarlyStopping(monitor, min_delta=1e9, patience=3)]
+
+
 MODELS = {
     **{f"regressor {each}": MLPRegressor(**DECAYING, engine=each) for each in ENGINES},
     **{f"classifier {each}": MLPClassifier(**TWIN, engine=each) for each in ENGINES},
     "lbfgs": MLPClassifier(**TWIN, solver="lbfgs"),
     "dropout and loss": MLPRegressor(torch.nn.HuberLoss(), **TWIN, dropout=0.2),
+    "callbacks": MLPRegressor(**TWIN, trainer_params={"callbacks": impatient("train_loss")}),
     "RealMLP regressor": regressor(epochs=3, loss=torch.nn.HuberLoss(), n_members=2),
     "RealMLP classifier": classifier(epochs=3, optimizer=torch.optim.Adam),
+    "RealMLP callbacks": regressor(callbacks=impatient("val_error")),
 }
 every_model = pytest.mark.parametrize("unfitted", MODELS.values(), ids=MODELS)
 
@@ -42,6 +49,14 @@ def outputs(model):
     return getattr(model, "predict_proba", model.predict)(X)
 
 
+def described(value):
+    if isinstance(value, EarlyStopping | torch.nn.Module):
+        return described(vars(value))
+    if isinstance(value, dict):
+        return {name: described(each) for name, each in value.items()}
+    return list(map(described, value)) if isinstance(value, list) else repr(value)
+
+
 def assert_same_fit(a, b):
     assert_array_equal(outputs(a), outputs(b))
     assert a.n_iter_ == b.n_iter_
@@ -51,9 +66,9 @@ def assert_same_fit(a, b):
 @every_model
 def test_a_second_fit_a_clone_and_a_pickle_give_the_first_model(unfitted):
     model = clone(unfitted)
-    settings = joblib.hash(copy.deepcopy(model.get_params()))
+    settings = described(model.get_params())
     first = copy.deepcopy(fit(model))
-    assert joblib.hash(copy.deepcopy(model.get_params())) == settings
+    assert described(model.get_params()) == settings
     restored = pickle.loads(pickle.dumps(model))
     assert_same_fit(restored, first)
     for again in (clone(model), restored, model):

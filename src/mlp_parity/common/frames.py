@@ -19,6 +19,11 @@ def column_names(table: Any) -> list[Any] | None:
     return None if names is None else list(names)
 
 
+def names_as_text(table: Any) -> list[str] | None:
+    """Return the names as a model keeps them, to check later tables by."""
+    return list(map(str, column_names(table) or ())) or None
+
+
 def like_columns_of(y: Any, y_val: Any) -> Any:
     """Return `y_val` with its columns in the order that they have in `y`."""
     names, others = column_names(y), column_names(y_val)

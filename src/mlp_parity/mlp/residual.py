@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from mlp_parity.common.frames import like_columns_of
+from mlp_parity.common.frames import like_columns_of, names_as_text
 from mlp_parity.common.params import parse_params
 from mlp_parity.mlp.estimators.regressor import MLPRegressor
 from mlp_parity.mlp.lit.module import SOLVER_SETTINGS, LitResidualRegressor
-from mlp_parity.mlp.nn.inference import names_to_keep
 from mlp_parity.mlp.rules.architecture import pack
 
 
@@ -96,7 +95,7 @@ def train_residual_mlp(
         fit_arguments["y_val"] = _targets(y_val, n_outputs, "y_val")
     y = _targets(y_train, n_outputs, "y_train")
     module = _as_module(MLPRegressor(**settings).fit(X_train, y, **fit_arguments))
-    module.feature_names_in_ = names_to_keep(X_train)
+    module.feature_names_in_ = names_as_text(X_train)
     return module
 
 

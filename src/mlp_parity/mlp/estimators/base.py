@@ -14,7 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, column_or_1d
 
-from mlp_parity.common.frames import like_columns_of
+from mlp_parity.common.frames import like_columns_of, names_as_text
 from mlp_parity.common.progress import epoch_bar
 from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.mlp import lbfgs
@@ -22,12 +22,7 @@ from mlp_parity.mlp.checkpoint import Checkpoint
 from mlp_parity.mlp.engines import build_engine, choose_engine
 from mlp_parity.mlp.estimators.fitted import OWN_STATE, SKLEARN_STATE, FittedMLP
 from mlp_parity.mlp.estimators.hooks import HOOKS, refuse_overrides
-from mlp_parity.mlp.estimators.inputs import (
-    is_small_and_finite,
-    names_as_text,
-    overwrite_weights,
-    validated,
-)
+from mlp_parity.mlp.estimators.inputs import is_small_and_finite, overwrite_weights, validated
 from mlp_parity.mlp.estimators.reporting import advance_bar, print_epoch, warn_unless_converged
 from mlp_parity.mlp.job import Extras, Job, Table
 from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes, pack

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils.validation import validate_data
 
-from mlp_parity.common.frames import column_names
+from mlp_parity.common.frames import names_as_text
 
 _SMALL_ARRAY = 1 << 16
 
@@ -19,11 +19,6 @@ def is_small_and_finite(array: Any) -> bool:
         and 0 < array.size <= _SMALL_ARRAY
         and bool(np.isfinite(array).all())
     )
-
-
-def names_as_text(X: Any) -> list[str] | None:
-    names = column_names(X)
-    return None if names is None else list(map(str, names))
 
 
 def validated(estimator: Any, X: Any, *y: Any, **options: Any) -> Any:

@@ -10,7 +10,7 @@ import torch
 from sklearn.utils import check_array
 from torch import nn
 
-from mlp_parity.common.frames import column_names
+from mlp_parity.common.frames import names_as_text
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.nn.tensors import as_array, as_tensor
 
@@ -39,17 +39,13 @@ def predict(lit_model: nn.Module, X: Any) -> np.ndarray:
     >>> predict(ResidualMLP(2, 1, (4,), random_state=0), [[0.0, 1.0], [2.0, 3.0]]).shape
     (2, 1)
     """
-    check_column_names(lit_model, names_to_keep(X))
+    check_column_names(lit_model, names_as_text(X))
     if isinstance(X, torch.Tensor):
         X = as_array(X)
     X = check_array(
         X, accept_sparse="csr", dtype=(np.float64, np.float32), ensure_min_samples=0, input_name="X"
     )
     return forward_in_blocks(lit_model, X)
-
-
-def names_to_keep(X: Any) -> list[str] | None:
-    return list(map(str, column_names(X) or ())) or None
 
 
 def check_column_names(module: nn.Module, names: list[str] | None) -> None:

@@ -9,9 +9,10 @@ import torch
 from sklearn.utils import check_random_state, check_X_y
 from torch import distributed, nn
 
+from mlp_parity.common.frames import names_as_text
 from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.mlp.job import Table
-from mlp_parity.mlp.nn.inference import check_column_names, names_to_keep
+from mlp_parity.mlp.nn.inference import check_column_names
 from mlp_parity.mlp.nn.network import ResidualMLP
 from mlp_parity.mlp.nn.tensors import Batch, as_batch
 from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
@@ -79,7 +80,7 @@ def make_loaders(
         None if weight is None else weight.astype(X.dtype),
     )
     stream = check_random_state(seed) if model is None else _stream_of(model)
-    names = names_to_keep(X_train)
+    names = names_as_text(X_train)
     if model is not None and names:
         check_column_names(model, names)
         vars(model)["feature_names_in_"] = names
