@@ -64,6 +64,7 @@ ON_OBJECTS = {
     "_finalized": code_library,
     "_impl.filename_base": lambda: KernelCache.__base__(plain_function),
     "_load_from_state_dict": lightning.LightningModule,
+    "_modules": lightning.LightningModule,
     "_nrt": lambda: resolve_name("numba.core.cpu.CPUTargetOptions"),
     "_no_improvement_count": fitted_reference,
     "_optimizer": fitted_reference,

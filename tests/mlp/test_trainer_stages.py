@@ -70,6 +70,19 @@ def test_averaging_works_unless_the_best_weights_would_replace_it():
         recipe(callbacks.StochasticWeightAveraging(0.01))
 
 
+def test_a_thawed_layer_trains_at_the_rate_that_the_finetuner_gives_it():
+    class Thaw(callbacks.BaseFinetuning):
+        def freeze_before_training(self, module):
+            self.freeze(module.model.net[0])
+
+        def finetune_function(self, module, epoch, optimizer):
+            if epoch == 1:
+                self.unfreeze_and_add_param_group(module.model.net[0], optimizer, lr=1e-5)
+
+    groups = fitted(small(), callbacks=[Thaw()]).optimizers[0].param_groups
+    assert [(len(group["params"]), group["lr"]) for group in groups] == [(2, 1e-3), (2, 1e-5)]
+
+
 def test_test_and_predict_with_several_loaders():
     model, fit = small(), trainer()
     parts = slice(0, 60), slice(60, None)

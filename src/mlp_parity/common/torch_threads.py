@@ -30,6 +30,11 @@ class _Block(threading.local):
 _block = _Block()
 
 
+def threads_are_chosen() -> bool:
+    """Whether this thread is inside a `torch_threads` block."""
+    return _block.is_open
+
+
 @contextmanager
 def torch_threads(work: int = 0) -> Iterator[None]:
     """Run this thread's torch operations on as many threads as `work` can keep busy.

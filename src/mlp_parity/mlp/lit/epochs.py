@@ -128,10 +128,11 @@ class EpochKeeping(Evaluating):
         self._start_tally()
 
     def _is_being_tuned(self) -> bool:
-        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
-        return any(
-            type(each).__module__.startswith("lightning.pytorch.tuner") for each in callbacks
-        )
+        homes = (type(callback).__module__ for callback in self._callbacks())
+        return any(home.startswith("lightning.pytorch.tuner") for home in homes)
+
+    def _callbacks(self) -> list[Any]:
+        return getattr(self._trainer, "callbacks", [])
 
     def _start_tally(self) -> None:
         self._tally, self._validated = _Tally(), None

@@ -44,6 +44,8 @@ class Evaluating(FreeHooks):
         if type(batch) not in (tuple, list) or not all(map(torch.is_tensor, batch)):
             return super().transfer_batch_to_device(batch, device, dataloader_idx)
         self.step_work = batch[0].shape[0] * self._n_weights
+        if device.type == "cpu" and all(part.is_cpu for part in batch):
+            return batch
         if device.type == "mps":  # which has no float64
             batch = type(batch)(x.float() if x.dtype == torch.float64 else x for x in batch)
         return type(batch)(part.to(device, non_blocking=device.type == "cuda") for part in batch)

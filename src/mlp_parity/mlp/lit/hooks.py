@@ -7,7 +7,7 @@ from typing import Any
 
 import lightning
 
-from mlp_parity.common.torch_threads import torch_threads
+from mlp_parity.common.torch_threads import threads_are_chosen, torch_threads
 
 _HOOKS = (
     "setup",
@@ -68,6 +68,8 @@ def _after_bookkeeping(name: str, method: Method) -> Method:
 
 def _on_own_threads(name: str, method: Method) -> Method:
     def step(self: FreeHooks, *args: Any, **kwargs: Any) -> Any:
+        if threads_are_chosen():  # by the step that this one is part of
+            return method(self, *args, **kwargs)
         with torch_threads(self.step_work):
             return method(self, *args, **kwargs)
 

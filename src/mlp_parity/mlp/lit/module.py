@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 from lightning.pytorch import strategies
+from lightning.pytorch.callbacks import BaseFinetuning
 from torch import Tensor, nn
 
 from mlp_parity.mlp.lit.epochs import EpochKeeping
@@ -186,10 +187,14 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
         list of Tensor
             The weight matrix of every linear layer; never a bias or a physical parameter.
         """
-        return [module.weight for module in self.modules() if isinstance(module, nn.Linear)]
+        return [layer.weight for layer in dict.fromkeys(_linear_layers(self))]
 
     def configure_optimizers(self) -> Any:
-        return SklearnOptimizer(self.parameters(), self._solver())
+        parameters = list(self.parameters())
+        if any(isinstance(each, BaseFinetuning) for each in self._callbacks()):
+            # It adds the frozen ones when it thaws them, at a rate of their own.
+            parameters = [each for each in parameters if each.requires_grad]
+        return SklearnOptimizer(parameters, self._solver())
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         raw, y, *weight = self._raw_outputs_and_targets(batch)
@@ -229,7 +234,8 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
         return Solver.from_params(settings | {"learning_rate_init": self.lr})
 
     def _network_dtype(self) -> torch.dtype:
-        return next(self.model.parameters()).dtype
+        layers = _linear_layers(self.model)  # a subclass may have replaced the network
+        return (layers[0].weight if layers else next(self.parameters())).dtype
 
     def _raw_outputs_and_targets(self, batch: Batch) -> list[Tensor]:
         """Return the two in one shape, so that nothing broadcasts, and any sample weights."""
@@ -263,9 +269,9 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
     def _before_on_train_start(self) -> None:
         super()._before_on_train_start()
         solver = self._solver()
-        callbacks = self.trainer.callbacks  # type: ignore[attr-defined]
         if (solver.name == "sgd" and solver.schedule != "constant") and not (
-            any(isinstance(each, SklearnStopping) for each in callbacks) or self._is_being_tuned()
+            any(isinstance(each, SklearnStopping) for each in self._callbacks())
+            or self._is_being_tuned()
         ):
             raise ValueError(
                 f"learning_rate={solver.schedule!r} is run by SklearnStopping: add that callback, "
@@ -305,6 +311,15 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
             built, trained = saved["dtypes"]
             if self._setting("dtype") == built and self._network_dtype() != trained:
                 self.to(trained)
+
+
+def _linear_layers(module: nn.Module) -> list[nn.Linear]:
+    """As `modules()` would find them, in a fifth of the time: this runs at every step."""
+    layers = [module] if isinstance(module, nn.Linear) else []
+    for child in module._modules.values():
+        if child is not None:
+            layers += _linear_layers(child)
+    return layers
 
 
 _SETTINGS = tuple(inspect.signature(LitResidualRegressor).parameters)

@@ -87,7 +87,7 @@ class SklearnStopping(lightning.Callback):
     def on_train_start(self, trainer: lightning.Trainer, pl_module: Any) -> None:
         if self._watches_validation(trainer):
             reason = "SklearnStopping would put the best epoch's weights in place of its work"
-            refuse_callbacks(trainer.callbacks, WEIGHT_CHANGERS, reason)  # type: ignore[attr-defined]
+            refuse_callbacks(pl_module._callbacks(), WEIGHT_CHANGERS, reason)
         if self._loaded_last_weights is not None:
             pl_module.load_state_dict(self._loaded_last_weights)
         self._last_weights = self._loaded_last_weights = None

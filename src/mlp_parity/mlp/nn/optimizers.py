@@ -26,7 +26,7 @@ def adam_step(
     """Epsilon joins the uncorrected root; `torch.optim.Adam` adds it to the corrected one."""
     beta_1, beta_2 = betas
     corrected_rate = rate * math.sqrt(1 - beta_2**step) / (1 - beta_1**step)
-    if _can_fuse(weights + gradients + first + second):
+    if _can_fuse(weights, gradients + first + second):
         # One call in place of six for each tensor. After endless steps torch's own corrections
         # are 1, which leaves scikit-learn's formula.
         torch._fused_adam_(
@@ -47,15 +47,10 @@ def adam_step(
     torch._foreach_addcdiv_(weights, first, roots, -corrected_rate)
 
 
-def _can_fuse(tensors: list[Tensor]) -> bool:
+def _can_fuse(weights: list[Tensor], others: list[Tensor]) -> bool:
     """The CPU's kernel reads each tensor as one plain stretch of memory."""
-    return all(
-        tensor.is_cpu
-        and tensor.dtype in (torch.float32, torch.float64)
-        and tensor.layout is torch.strided
-        and tensor.is_contiguous()
-        for tensor in tensors
-    )
+    on_cpu = all(each.is_cpu and each.dtype in (torch.float32, torch.float64) for each in weights)
+    return on_cpu and all(map(Tensor.is_contiguous, weights + others))
 
 
 def sgd_step(

@@ -3,7 +3,6 @@
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 import torch
 
 from mlp_parity.mlp.job import Table
@@ -23,14 +22,15 @@ def numpy_dtype(dtype: Any) -> np.dtype:
 
 def as_tensor(array: Any, device: torch.device | None = None) -> torch.Tensor:
     """A sparse matrix stays sparse."""
-    if scipy.sparse.issparse(array):
+    if not isinstance(array, np.ndarray):
         entries = array.tocoo()
         indices = torch.from_numpy(np.array([entries.row, entries.col], dtype=np.int64))
         values = torch.tensor(entries.data)
         return torch.sparse_coo_tensor(
             indices, values, entries.shape, device=device, check_invariants=False
         )
-    return torch.from_numpy(np.require(array, requirements=["C", "W"])).to(device)
+    tensor = torch.from_numpy(array if array.flags.carray else np.array(array, order="C"))
+    return tensor if device is None else tensor.to(device)
 
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:
