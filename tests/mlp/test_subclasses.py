@@ -3,6 +3,7 @@
 import copy
 import pickle
 
+import lightning
 import numpy as np
 import pandas as pd
 import pytest
@@ -177,7 +178,9 @@ def test_a_tuned_fit_is_the_fit_at_the_rate_found(as_callback, tmp_path):
     if not as_callback:
         Tuner(fit).lr_find(model, *loaders, min_lr=1e-4, num_training=20)
     fit.fit(model, *loaders)
-    assert model.hparams.lr == model.lr != 1e-3
+    assert model.hparams.lr == model.lr == fit.optimizers[0].param_groups[0]["lr"] != 1e-3
+    if as_callback and lightning.__version__.startswith(("2.4.", "2.5.")):
+        return  # these go on from the middle of the trial's last epoch
     expected = small(lr=model.lr)
     fitted(expected, 9, callbacks=[SklearnStopping()])
     assert model.loss_curve_ == expected.loss_curve_

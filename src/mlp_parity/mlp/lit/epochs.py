@@ -91,11 +91,8 @@ class EpochKeeping(Evaluating):
             "loader": loader.place() if loader else None,
         }
 
-    def _load_place(self, place: dict[str, Any]) -> None:
-        if self.trainer.train_dataloader is None:
-            self._place_to_resume = place
-            return
-        # The fit is under way: a Tuner is undoing its trial, which also drew shuffles.
+    def _undo_trial(self) -> None:
+        """A Tuner's trial also counted batches and drew shuffles."""
         self._start_tally()
         if (loader := self._own_loader()) and loader.place_at_start:
             loader.go_to(loader.place_at_start, mid_epoch=False)

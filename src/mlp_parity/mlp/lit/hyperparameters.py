@@ -19,7 +19,8 @@ class _RecordsArguments(ABCMeta):
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         kwargs = {name: _from_checkpoint(value) for name, value in kwargs.items()}
-        module = super().__call__(*args, **kwargs)
+        # Lightning 2.4 takes any frame that uses super() for a constructor's.
+        module = type.__call__(cls, *args, **kwargs)
         module._record_construction(cls.__signature__.bind(*args, **kwargs))
         return module
 

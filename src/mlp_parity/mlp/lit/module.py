@@ -300,12 +300,20 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
         if saved["format_version"] > FORMAT_VERSION:
             raise ValueError("A newer mlp-parity wrote this checkpoint. Upgrade mlp-parity.")
         self._load_progress(saved)
-        if self._trainer and self.trainer.state.fn == "fit":
-            self._load_place(saved["place"])
+        is_fitting = self._trainer and self.trainer.state.fn == "fit"
+        if is_fitting and self.trainer.train_dataloader is None:
+            self._place_to_resume = saved["place"]
             # The optimiser comes back as it was saved, whatever this module was given.
             for name, value in saved.get("update_rule", {}).items():
                 if value != self._setting(name):
                     self._change_setting(name, value)
+        elif is_fitting:
+            # The fit is under way, so this is a Tuner undoing its trial. Lightning 2.4 has set the
+            # rate by now, and would undo that too.
+            self._undo_trial()
+            if (earlier := saved["update_rule"]["lr"]) != self.lr:
+                for group in checkpoint["optimizer_states"][0]["param_groups"]:
+                    group["lr"] = self.lr * (group["lr"] / earlier)
         elif not self._trainer and saved["format_version"] > 1:
             self._finish_rebuilding(checkpoint, saved["rebuilding"])
             built, trained = saved["dtypes"]
