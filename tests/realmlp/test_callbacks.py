@@ -1,9 +1,12 @@
 """The user's Lightning callbacks."""
 
+import pickle
+
 import pytest
 import torch
 from lightning.pytorch import callbacks
 from numpy.testing import assert_array_equal
+from sklearn import clone
 
 from mlp_parity.realmlp.training.autograd import AutogradRun
 from tests.realmlp.common import regressor
@@ -78,8 +81,23 @@ def test_stopping_within_an_epoch(X, y, validation_fraction):
 
 @pytest.mark.parametrize(
     "scheduler",
-    [Scheduler(), torch.optim.lr_scheduler.StepLR, callbacks.StochasticWeightAveraging(0.01)],
+    [Scheduler(), torch.optim.lr_scheduler.StepLR],
 )
 def test_a_scheduler_is_refused(X, y, scheduler):
     with pytest.raises(ValueError, match="sets the learning rate of each parameter group"):
         regressor(callbacks=[scheduler]).fit(X, y)
+
+
+def test_weight_averaging_is_refused_by_name(X, y):
+    with pytest.raises(ValueError, match="StochasticWeightAveraging"):
+        regressor(callbacks=[callbacks.StochasticWeightAveraging(0.01)]).fit(X, y)
+
+
+@pytest.mark.parametrize("n_members", [1, 2])
+def test_a_second_fit_a_clone_and_a_pickle_start_afresh(X, y, n_members):
+    stopping = callbacks.EarlyStopping("val_loss", min_delta=0.05, patience=2)
+    model = regressor(epochs=20, callbacks=[stopping], n_members=n_members).fit(X, y)
+    first = model.histories_
+    assert 3 < model.n_iter_ < 20
+    for again in (clone(model), pickle.loads(pickle.dumps(model)), model):
+        assert again.fit(X, y).histories_ == first

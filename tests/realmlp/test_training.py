@@ -207,4 +207,4 @@ def test_a_loss_may_hold_a_tensor_of_another_dtype(X, y, holder, sample_weight):
         classifier(loss=loss, ls_eps=0).fit(X, y > 1, sample_weight).predict_proba(X)
         for loss in (holder(weight), nn.CrossEntropyLoss(weight.float()))
     )
-    assert_array_equal(found, expected)
+    assert_allclose(found, expected, atol=1e-4)

@@ -63,7 +63,7 @@ PARAMETERS_TEXT = """
     n_members : int, default=1
         Average this many networks, each with its own seed and hold-out.
     n_jobs : int, optional
-        joblib's workers for the members; by default up to four threads. The result is the same.
+        joblib's workers for the members; by default a thread for each core. The result is the same.
     optimizer : callable, optional
         Called with the parameter groups, it returns a `torch.optim.Optimizer` to use in place of
         Adam. Its rate is replaced by `lr`'s schedule, and it may have no weight decay of its own.

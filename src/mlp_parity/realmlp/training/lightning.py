@@ -4,7 +4,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lightning import LightningModule
-from lightning.pytorch.callbacks import Callback, LearningRateFinder, StochasticWeightAveraging
 from torch import Tensor
 from torch.optim import Optimizer
 from torch.optim.lr_scheduler import LRScheduler
@@ -72,12 +71,8 @@ def train_with_callbacks(
 ) -> None:
     for callback in callbacks:
         kind = callback if isinstance(callback, type) else type(callback)
-        if issubclass(kind, LRScheduler | LearningRateFinder | StochasticWeightAveraging):
+        if issubclass(kind, LRScheduler):
             raise ValueError(SCHEDULER_REFUSAL)
-        if not isinstance(callback, Callback):
-            raise ValueError(
-                f"callbacks must hold instances of lightning.pytorch.Callback, got {callback!r}."
-            )
     fit_quietly(
         LitRealMLP(run, on_step, on_epoch),
         _Loader(run.batches, run.steps_per_epoch),

@@ -10,11 +10,13 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mlp_parity.common.losses import call_loss
+
 Loss = Callable[[Tensor, Tensor], Tensor]
 
 
 def is_cross_entropy(loss: Loss | None) -> bool:
-    loss = loss.func if isinstance(loss, partial) else loss
+    loss = _unwrapped(loss)
     return loss is None or loss is functional.cross_entropy or isinstance(loss, nn.CrossEntropyLoss)
 
 
@@ -36,7 +38,7 @@ class Objective:
     def __call__(
         self, outputs: Tensor, target: Tensor, weight: Tensor | None, fit_weight: Tensor | None
     ) -> Tensor:
-        loss = _weighted_mean(self.loss(outputs, target), fit_weight)
+        loss = _weighted_mean(call_loss(self.loss, outputs, target), fit_weight)
         if not self.smoothing:
             return loss
         uniform = -_weighted_mean(outputs.log_softmax(dim=1), weight)
@@ -44,23 +46,17 @@ class Objective:
 
 
 def _adapted(loss: Any, device: torch.device, by_row: bool) -> Loss:
-    def moved(value: Any) -> Any:
-        if not isinstance(value, Tensor):
-            return value
-        return value.to(device, torch.float32 if value.is_floating_point() else None)
-
     if isinstance(loss, nn.Module):
-        loss = copy.deepcopy(loss).to(torch.float32).to(device)
-        for module in loss.modules():  # `to` passes over tensors that are plain attributes.
-            vars(module).update({name: moved(value) for name, value in vars(module).items()})
+        loss = copy.deepcopy(loss).float().to(device)
         if by_row and hasattr(loss, "reduction"):
             loss.reduction = "none"
-        return loss
-    call = partial(loss)  # Nested partials become one.
-    keywords = {name: moved(value) for name, value in call.keywords.items()}
-    if by_row and getattr(call.func, "__module__", None) == functional.__name__:
-        keywords["reduction"] = "none"
-    return partial(call.func, *map(moved, call.args), **keywords)
+    elif by_row and getattr(_unwrapped(loss), "__module__", None) == functional.__name__:
+        return partial(loss, reduction="none")
+    return loss
+
+
+def _unwrapped(loss: Loss | None) -> Loss | None:
+    return loss.func if isinstance(loss, partial) else loss
 
 
 def _weighted_mean(values: Tensor, weight: Tensor | None) -> Tensor:
