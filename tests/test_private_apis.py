@@ -8,7 +8,7 @@ from pkgutil import resolve_name
 import lightning
 import numba
 import pytest
-from sklearn.neural_network import MLPRegressor
+from sklearn.neural_network import MLPClassifier
 from threadpoolctl import ThreadpoolController
 
 from mlp_parity.common.compiled.cache import KernelCache
@@ -24,11 +24,14 @@ BY_PATH = [
     "numba.core.codegen.get_host_cpu_features",
     "numba.core.codegen.JITCodeLibrary._get_module_for_linking",
     "numba.core.codegen.JITCodeLibrary._optimize_final_module",
+    "numba.core.codegen.JITCodeLibrary._optimize_functions",
     "numba.core.codegen.JITCodeLibrary",
     "numba.core.compiler.Compiler",
     "numba.core.config",
     "numba.core.event",
     "numba.core.serialize.dumps",
+    "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
+    "sklearn.neural_network._stochastic_optimizers.SGDOptimizer",
     "sklearn.utils._param_validation.HasMethods",
     "sklearn.utils._param_validation.Interval",
     "sklearn.utils._param_validation.Options",
@@ -53,11 +56,14 @@ def code_library():
 
 
 def fitted_reference():
-    return MLPRegressor(max_iter=1).fit([[0], [1]], [0, 1])
+    return MLPClassifier(max_iter=1, early_stopping=True).fit([[0], [1]] * 10, [0, 1] * 10)
 
 
 # Attributes that we read or replace, each with a way to make an object that has it.
 ON_OBJECTS = {
+    "_best_coefs": fitted_reference,
+    "_best_intercepts": fitted_reference,
+    "_label_binarizer": fitted_reference,
     "_cache": lambda: numba.njit(plain_function),
     "_cache_file": lambda: KernelCache.__base__(plain_function),
     "_final_module": code_library,

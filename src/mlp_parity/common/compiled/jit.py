@@ -72,6 +72,9 @@ class _PartLibrary(JITCodeLibrary):
     most of a first fit's time.
     """
 
+    def _optimize_functions(self, module: Any) -> None:
+        pass
+
     def _optimize_final_module(self) -> None:
         self._finalized = True
         self._get_module_for_linking()  # This keeps a copy.

@@ -6,14 +6,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlp_parity.common.compiled.jit import kernel
-from mlp_parity.common.compiled.matrix import advance, pointer_to, row
+from mlp_parity.common.compiled.jit import kernel, subkernel
+from mlp_parity.common.compiled.matrix import Pointer, advance, pointer_to, row
 from mlp_parity.common.compiled.memory import aligned_zeros
 from mlp_parity.common.compiled.rows import Block, share_of
 from mlp_parity.common.compiled.team import Member, Team, claim, finish_task, wait_for
 from mlp_parity.common.compiled.vector_math import flush_denormals, restore_float_mode
 from mlp_parity.realmlp.compiled.embeddings import embed
-from mlp_parity.realmlp.compiled.layout import FLOAT, NO_PLACES, Layout, Places, Source, net_of
+from mlp_parity.realmlp.compiled.layout import FLOAT, NO_PLACES, Layout, Net, Places, Source, net_of
 from mlp_parity.realmlp.compiled.passes import NO_DRAWING, Dropout, forward
 from mlp_parity.realmlp.model.network import Network
 
@@ -64,18 +64,26 @@ def _find_outputs(
     scratch = advance(pointer_to(memory), rank * memory.shape[1])
     net = net_of(places, scratch, advance(scratch, scratch_size))
     every_row = Block(pointer_to(board), False, 0, len(outputs))
+    # Any memory serves as the draws, where every unit is kept.
     keep_all = Dropout(np.intp(memory.ctypes.data), 0, NO_DRAWING, 0, 1.0)
     for turn in range(team_size):
         share = claim(member, turn, team_size, team_size)
         if share >= 0:
-            order, shuffled, first, stop = share_of(every_row, share, team_size)
-            for start in range(first, stop, block_rows):
-                n_rows = min(block_rows, stop - start)
-                embed(net, source, Block(order, shuffled, start, start + n_rows), 0)
-                values = forward(net, keep_all, 0, n_rows)
-                for i in range(n_rows):
-                    for j in range(values.n_columns):
-                        outputs[start + i, j] = row(values, i)[j]
+            rows = share_of(every_row, share, team_size)
+            _go_forward(net, source, keep_all, rows, block_rows, pointer_to(outputs))
             finish_task(member)
     wait_for(member, team_size)
     restore_float_mode(float_mode)
+
+
+@subkernel
+def _go_forward(
+    net: Net, source: Source, keep_all: Dropout, rows: Block, block_rows: int, outputs: Pointer
+) -> None:
+    for start in range(rows.start, rows.stop, block_rows):
+        n_rows = min(block_rows, rows.stop - start)
+        embed(net, source, Block(rows.order, rows.shuffled, start, start + n_rows), 0)
+        values = forward(net, keep_all, 0, n_rows)
+        for i in range(n_rows):
+            for j in range(values.n_columns):
+                outputs[(start + i) * values.n_columns + j] = row(values, i)[j]
