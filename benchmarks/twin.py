@@ -5,10 +5,6 @@ python benchmarks/twin.py [PART ...] [--chart docs/images/twin-speed.png]
 
 import argparse
 import logging
-import os
-import subprocess
-import sys
-import tempfile
 import time
 import tracemalloc
 import warnings
@@ -27,12 +23,6 @@ from twin_problems import CORNERS, LBFGS_AND_SPARSE, SMALL_NETWORKS, Problem, dr
 import mlp_parity
 
 Work = Callable[[], Any]
-
-NEW_PROCESS = """
-import warnings; warnings.simplefilter("ignore")
-from {module} import MLPRegressor
-MLPRegressor(hidden_layer_sizes=(4,), max_iter=5).fit([[0.0], [1.0], [2.0]], [0.0, 1.0, 4.0])
-"""
 
 
 def seconds(work: Work, calls: int = 1) -> float:
@@ -136,27 +126,6 @@ def predict(options: argparse.Namespace) -> None:
     print_table("Peak memory of predict", ["Work", "scikit-learn", "mlp-parity"], memory)
 
 
-def start(options: argparse.Namespace) -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        theirs, ours = (
-            partial(
-                subprocess.run,
-                [sys.executable, "-c", NEW_PROCESS.format(module=module)],
-                env=os.environ | {"NUMBA_CACHE_DIR": cache},
-                check=True,
-            )
-            for module in ("sklearn.neural_network", "mlp_parity")
-        )
-        first = seconds(ours)
-        warm = race("compile cache warm", theirs, ours, options.rounds)
-    rows = [
-        [label, duration(warm.theirs), duration(taken), f"{taken / warm.theirs:.2f}"]
-        for label, taken in (("compile cache empty", first), (warm.label, warm.ours))
-    ]
-    header = ["Work", "scikit-learn", "mlp-parity", "Times as long"]
-    print_table("A new process that imports MLPRegressor and fits a tiny model", header, rows)
-
-
 def scaling(options: argparse.Namespace) -> None:
     rows = []
     for params in ({"max_iter": 10}, {"max_iter": 10, "early_stopping": True}):
@@ -175,8 +144,7 @@ def scaling(options: argparse.Namespace) -> None:
 
 
 PARTS = {
-    part.__name__: part
-    for part in (small, random, corners, other, predict, start, scaling, lightning)
+    part.__name__: part for part in (small, random, corners, other, predict, scaling, lightning)
 }
 
 
@@ -191,7 +159,7 @@ def main() -> None:
         parser.error(f"no such part: {', '.join(sorted(unknown))}")
 
     warnings.simplefilter("ignore")
-    for dtype in (np.float64, np.float32):  # Compiling is timed in the part 'start' alone.
+    for dtype in (np.float64, np.float32):  # Compiling is timed in waits.py alone.
         mlp_parity.MLPRegressor(max_iter=1).fit(np.eye(2, dtype=dtype), [0, 1])
     print(hardware())
     for name in options.parts or PARTS:
