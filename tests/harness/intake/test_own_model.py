@@ -65,6 +65,24 @@ def test_float32_is_held_to_the_end_if_it_is_stable(init, command, monkeypatch):
     assert "end/tilt" in command("check").out
 
 
+def test_any_other_function_can_be_held_against_it(init, command):
+    init("--reference", f"{OWN}:ridge", params={"alpha": 2.0})
+    assert command("check", "--port", f"{OWN}:torch_ridge").status == 0
+    assert command("check", "--port", f"{OWN}:torch_ridge_slightly_off").status == 1
+
+
+def test_no_report_calls_the_golden_scikit_learns(init, command, monkeypatch):
+    outputs = [init("--reference", f"{OWN}:physics", *RMSE, params=CALM).out]
+    for alpha in (1e-4, 1):
+        monkeypatch.setattr(own_models, "ALPHA", alpha)
+        outputs.append(command("check", "--html", "out.html", "--json", "out.json").out)
+        outputs += [Path(name).read_text("utf-8") for name in ("out.html", "out.json")]
+    command("golden", "regen")
+    for output in [*outputs, command("golden", "diff").out]:
+        assert f"{OWN}:physics" in output
+        assert "scikit-learn" not in output
+
+
 def test_a_function_that_never_repeats_itself_declares_the_metric_tier(init, command):
     assert "only to its held-out error" in init("--reference", f"{OWN}:unseeded", params={}).out
     assert added()[0].metric_only

@@ -281,6 +281,18 @@ def test_a_model_that_no_fit_gives_again_has_its_predictions_frozen(command, X, 
     assert files_in() == before
 
 
+def test_a_frozen_model_is_held_to_its_error_and_the_report_says_so(command, frame):
+    X, y = frame[["a", "b", "c"]], frame.a + frame.b
+    mlp = MLPRegressor(activation="identity", solver="lbfgs", random_state=np.random.RandomState(0))
+    frozen(mlp, X, y)
+    result = command("check", "--engine", "torch", "--html", "report.html")
+    assert result.status == 0
+    assert "metric" in result.out
+    assert "exact" not in result.out
+    Path("far_port.py").write_text("import torch\ntrain = lambda X, y, p: torch.nn.Linear(3, 1)")
+    assert command("check", "--port", "far_port:train").status == 1
+
+
 def test_the_same_model_again_changes_nothing_and_another_is_refused(X, y):
     frozen(SCALED, X, y)
     before = files_in()
