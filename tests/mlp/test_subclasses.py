@@ -86,8 +86,9 @@ def small(**options):
         lambda: Fixed(0.003),
         lambda: Keywords(np.float64(3), activation="tanh", dtype=np.float32),
         lambda: Starred(2, [5], "tanh", k=3.0, loss="squared_error"),
-        lambda: Arrays(np.array([1.0, 2.0]), {"offsets": [np.ones(2)]}),
+        lambda: Arrays(np.array([1.0, 2.0], ">f8"), {"offsets": [np.ones(2)]}),
         lambda: SameName(3.0),
+        lambda: Keywords(torch.nn.Parameter(torch.ones(2))),
     ],
 )
 def test_a_subclass_loads_with_its_own_arguments(build, tmp_path):

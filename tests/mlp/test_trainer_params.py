@@ -144,6 +144,13 @@ def test_arguments_that_steer_take_effect(name, value):
     assert 0 < np.abs(steered - plain).max() < 1
 
 
+def test_ddp_refuses_another_number_of_processes_than_is_running(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(ValueError, match="already running 2 copies"):
+        twin(strategy="ddp", devices=3).fit(X, Y)
+
+
 def test_max_time_ends_an_endless_fit():
     endless = {"max_iter": 10**9, "n_iter_no_change": np.inf}
     assert twin(max_time={"seconds": 1}).set_params(**endless).fit(X, Y).n_iter_ >= 1

@@ -31,7 +31,7 @@ _BANNER_LOGGERS = (
 # A Trainer changes these objects as it runs, and they serve only one.
 _USED_UP = ("accelerator", "strategy", "plugins")
 # How the processes that run copies of one script find each other.
-_RENDEZVOUS = ("MASTER_ADDR", "MASTER_PORT", "NODE_RANK", "LOCAL_RANK")
+_RENDEZVOUS = {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK", "LOCAL_RANK"}
 # The warning filters and the environment belong to the whole process.
 _ONE_TRAINER_AT_A_TIME = threading.RLock()
 
@@ -97,16 +97,25 @@ def _own_process_group(trainer: lightning.Trainer, environment: dict[str, str]) 
     elif distributed.is_initialized() or not isinstance(cluster, LightningEnvironment):
         yield  # the group is the user's, or their cluster's
     else:
+        wanted = trainer.num_devices * trainer.num_nodes
+        running = int(os.environ.get("WORLD_SIZE", wanted))
+        if cluster.creates_processes_externally and running != wanted:
+            raise ValueError(
+                f"strategy='ddp' is already running {running} copies of this script, so a fit "
+                f"cannot have {wanted}. Use strategy='ddp_spawn'."
+            )
         try:
             yield
             # On the old port, a quick process could reach this group's store before it closes.
             del os.environ["MASTER_PORT"]
             os.environ["MASTER_PORT"] = trainer.strategy.broadcast(str(type(cluster)().main_port))
             trainer.strategy.barrier()
-            environment |= {name: os.environ[name] for name in _RENDEZVOUS if name in os.environ}
         finally:
             if distributed.is_initialized():
                 distributed.destroy_process_group()
+                if wanted > 1:
+                    environment |= {name: os.environ[name] for name in _RENDEZVOUS & {*os.environ}}
+                    environment["WORLD_SIZE"] = str(wanted)
 
 
 @contextmanager

@@ -1,12 +1,15 @@
 """`engine="torch"`: the autograd module, stepped in a plain loop on any device."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 import torch
 
 from mlp_parity.common.devices import resolve_device
+from mlp_parity.common.threads import one_blas_thread
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.engines.base import Engine
 from mlp_parity.mlp.job import Job, Table
@@ -32,6 +35,16 @@ class TorchEngine(Engine):
         )
         self.network = ResidualMLP.viewing(job.architecture, self.weights, job.extras.dropout)
         self._matrices, self._biases = self.network.matrices_and_biases()
+        self._on_exit = ExitStack()
+
+    def __enter__(self) -> Self:
+        # L-BFGS and the validation scores run on NumPy's BLAS, whose threads spin as torch's do.
+        self._on_exit.enter_context(one_blas_thread())
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._on_exit:
+            super().__exit__(*exception)
 
     @torch.inference_mode(False)
     def loss_and_gradient(self, rows: np.ndarray | None = None) -> tuple[float, np.ndarray]:

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from lightning.pytorch.utilities import CombinedLoader
 
+from mlp_parity.common.threads import one_blas_thread
 from mlp_parity.mlp.lit.hooks import FreeHooks
 from mlp_parity.mlp.lit.processes import gather_rows, world_size
 from mlp_parity.mlp.nn.inference import check_column_names, in_eval_mode
@@ -110,7 +111,8 @@ class Evaluating(FreeHooks):
 
     def _score(self, loader_index: int) -> Validation:
         raw, y, *weight = gather_rows(self, self._outputs[loader_index])
-        return self.objective.validate(raw, y, weight[0] if weight else None)
+        with one_blas_thread():
+            return self.objective.validate(raw, y, weight[0] if weight else None)
 
     def _finish_stage(self, stage: str | None) -> Validation | None:
         """Score the first loader, and log that under the names of `stage`."""

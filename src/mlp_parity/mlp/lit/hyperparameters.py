@@ -1,5 +1,6 @@
 """Hyperparameters that are shown as they are used, and saved so that they rebuild the module."""
 
+import copy
 import inspect
 from abc import ABCMeta
 from collections.abc import Sequence
@@ -80,7 +81,7 @@ class Hyperparameters(lightning.LightningModule, metaclass=_RecordsArguments):
             try:
                 self._arguments[name] = _for_checkpoint(value)
             except TypeError:
-                if name in ("hidden_layer_sizes", "dtype"):
+                if name in ("hidden_layer_sizes", "dtype", "random_state"):
                     self._arguments[name] = self._settings[name]
                 elif name in given:
                     self._unsaved.append(name)
@@ -165,15 +166,19 @@ def plain(value: Any) -> Any:
 
 def _for_checkpoint(value: Any) -> Any:
     """Return a copy that `weights_only=True` can load, or raise a `TypeError`."""
-    if isinstance(value, np.ndarray):
-        return {_ARRAY: torch.from_numpy(value.copy())}
+    if type(value) in (np.ndarray, np.memmap):  # other subclasses mean more than their numbers
+        return {_ARRAY: torch.from_numpy(value.astype(value.dtype.newbyteorder("=")))}
+    if isinstance(value, torch.nn.Parameter):
+        return copy.deepcopy(value)
     if isinstance(value, torch.Tensor):
         return value.detach().clone()
     if type(value) in (list, tuple):
         return type(value)(map(_for_checkpoint, value))
     if type(value) is dict:
         return dict(map(_for_checkpoint, value.items()))
-    if type(value := plain(value)) in (bool, int, float, str, type(None), torch.dtype):
+    if isinstance(value, np.generic):
+        value = value.item()
+    if type(value) in (bool, int, float, str, type(None), torch.dtype):
         return value
     raise TypeError(type(value).__name__)
 

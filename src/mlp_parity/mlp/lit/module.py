@@ -216,6 +216,8 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
         return self((batch if isinstance(batch, Tensor) else batch[0]).to(self._network_dtype()))
 
     def _change_setting(self, name: str, value: Any) -> None:
+        if name not in ("alpha", "lr", "batch_size", *SOLVER_SETTINGS):
+            raise ValueError(f"hparams.{name} cannot change once the module is built.")
         if name in ("alpha", "lr"):
             if isinstance(value, nn.Parameter) or not (value > 0 or (value == 0 and name != "lr")):
                 raise ValueError(
@@ -260,9 +262,6 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
                 f"{type(self.trainer.strategy).__name__} splits the weights between processes, and "
                 "the penalty needs them whole. Use strategy='ddp'."
             )
-        for name in _FIXED_SETTINGS:
-            if self._setting(name) != self._as_built["setting", name]:
-                raise ValueError(f"hparams.{name} cannot change once the module is built.")
         if stage == "fit" and self.trainer.precision.endswith("-mixed"):
             self.float()  # autocast leaves float64 alone
 
@@ -332,4 +331,3 @@ def _linear_layers(module: nn.Module) -> list[nn.Linear]:
 
 _SETTINGS = tuple(inspect.signature(LitResidualRegressor).parameters)
 SOLVER_SETTINGS = _SETTINGS[_SETTINGS.index("solver") :]
-_FIXED_SETTINGS = ("n_inputs", "n_outputs", "hidden_layer_sizes", "activation", "dtype", "loss")
