@@ -52,16 +52,17 @@ def advance(typing: Any, pointer: Any, n_entries: Any) -> Any:
     return signature, lambda context, builder, _, args: builder.gep(args[0], [args[1]])
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    for_reading, keep_in_l2, is_data = (cgutils.int32_t(flag) for flag in (0, 2, 1))
+    operands = [builder.bitcast(pointer, cgutils.voidptr_t), for_reading, keep_in_l2, is_data]
+    emit_call(builder, "llvm.prefetch.p0i8", operands)
+
+
 @intrinsic
 def prefetch(typing: Any, pointer: Any) -> Any:
     """Ask for an entry to be brought into cache. An address out of bounds does no harm."""
 
-    def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
-        for_reading, keep_in_l2, is_data = (cgutils.int32_t(flag) for flag in (0, 2, 1))
-        operands = [builder.bitcast(args[0], cgutils.voidptr_t), for_reading, keep_in_l2, is_data]
-        emit_call(builder, "llvm.prefetch.p0i8", operands)
-
-    return types.none(pointer), emit
+    return types.none(pointer), lambda context, builder, _, args: emit_prefetch(builder, args[0])
 
 
 @subkernel(forceinline=True)

@@ -17,7 +17,7 @@ def padded(width: int, itemsize: int) -> int:
     if width * itemsize <= VECTOR_BYTES // 2:
         return width
     n_bytes = round_up(width * itemsize, VECTOR_BYTES)
-    return (n_bytes + (_CACHE_LINE if n_bytes % 1024 == 0 else 0)) // itemsize
+    return (n_bytes + (_CACHE_LINE if n_bytes % 256 == 0 else 0)) // itemsize
 
 
 def round_up(number: int, multiple: int) -> int:

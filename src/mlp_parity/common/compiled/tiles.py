@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 
 from mlp_parity.common.compiled.jit import intrinsic
-from mlp_parity.common.compiled.matrix import Matrix
+from mlp_parity.common.compiled.matrix import Matrix, emit_prefetch
 from mlp_parity.common.compiled.vector_math import emit_multiply_add
 from mlp_parity.common.compiled.vectors import PANEL_VECTORS, SUM_REGISTERS, Vectors, unpack_matrix
 
@@ -25,11 +25,12 @@ _index = cgutils.intp_t
 
 @intrinsic
 def multiply_panel(
-    typing: Any, out: Any, a: Any, b: Any, addend: Any, floor: Any, gate: Any
+    typing: Any, out: Any, a: Any, b: Any, addend: Any, floor: Any, gate: Any, ahead: Any
 ) -> Any:
     """out ← max(addend + a·b, floor), or 0 where gate is 0, for up to `PANEL_VECTORS` of width.
 
     Only `a` may have a column step other than 1. Each row of `b` is read to the end of a vector.
+    The start of each row of `ahead` is brought into cache on the way.
     """
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> None:
@@ -38,7 +39,8 @@ def multiply_panel(
         out_, b_, addend_, gate_ = (
             matrix._replace(column_step=_index(1)) for matrix in (out_, b_, addend_, gate_)
         )
-        panel = _Panel(vectors, out_, a_, b_, addend_, vectors.broadcast(args[4]), gate_)
+        floor_, ahead_ = vectors.broadcast(args[4]), unpack_matrix(builder, args[6])
+        panel = _Panel(vectors, out_, a_, b_, addend_, floor_, gate_, ahead_)
         n_vectors = builder.udiv(
             builder.add(out_.n_columns, _index(vectors.kind.count - 1)), _index(vectors.kind.count)
         )
@@ -46,7 +48,7 @@ def multiply_panel(
             with builder.if_then(builder.icmp_signed("==", n_vectors, _index(width))):
                 panel.emit_tiles(width)
 
-    return types.none(out, a, b, addend, out[0].dtype, gate), emit
+    return types.none(out, a, b, addend, out[0].dtype, gate, ahead), emit
 
 
 @dataclass
@@ -58,6 +60,7 @@ class _Panel:
     addend: Matrix
     floor: Any
     gate: Matrix
+    ahead: Matrix
 
     def emit_tiles(self, width: int) -> None:
         """Cover the rows with tiles as tall as the registers allow, and the rest with low ones."""
@@ -110,7 +113,11 @@ class _Panel:
         with builder.if_then(builder.icmp_signed(">", self.addend.n_rows, _index(0))):
             for_each_cell(self.addend, start)
 
+        is_first = builder.icmp_signed("==", top, _index(0))
+        stride = builder.select(is_first, self.ahead.row_step, _index(0))
         with cgutils.for_range(builder, self.a.n_columns) as k:
+            if height * width == SUM_REGISTERS:  # Smaller tiles have no load to spare.
+                emit_prefetch(builder, builder.gep(self.ahead.data, [builder.mul(k.index, stride)]))
             b_row = [vectors.load(vectors.address(self.b, k.index, j)) for j in columns]
             for i in range(height):
                 a_entry = vectors.broadcast(builder.load(vectors.address(self.a, rows[i], k.index)))
