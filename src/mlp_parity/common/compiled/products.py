@@ -65,7 +65,7 @@ def multiply(
                 columns_of(addend if k == 0 else out, j, j + width),
                 floor if is_last else NO_FLOOR,
                 columns_of(only_if(is_last, gate), j, j + width),
-                _following(panel, width),
+                _following(panel, 0 if b_is_padded else width),
             )
 
 
@@ -98,8 +98,8 @@ def total(values: Pointer, count: int) -> float:
 
 @subkernel(forceinline=True)
 def _following(panel: Matrix, width: int) -> Matrix:
-    """The next panel's memory, cut into as many pieces as this one has rows."""
-    step = panel.row_step if panel.column_step == 1 else width
+    """The panel `width` columns on, cut into as many pieces as this one has rows."""
+    step = panel.row_step if panel.column_step == 1 and width else width
     return row_major(advance(panel.data, width * panel.column_step), panel.n_rows, width, step)
 
 

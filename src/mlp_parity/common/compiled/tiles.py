@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from itertools import product
 from typing import Any
 
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 
@@ -118,13 +119,24 @@ class _Panel:
         with cgutils.for_range(builder, self.a.n_columns) as k:
             if height * width == SUM_REGISTERS:  # Smaller tiles have no load to spare.
                 emit_prefetch(builder, builder.gep(self.ahead.data, [builder.mul(k.index, stride)]))
+            body = builder.block
             b_row = [vectors.load(vectors.address(self.b, k.index, j)) for j in columns]
             for i in range(height):
                 a_entry = vectors.broadcast(builder.load(vectors.address(self.a, rows[i], k.index)))
                 for j in range(width):
                     so_far = builder.load(sums[i, j])
                     builder.store(emit_multiply_add(builder, a_entry, b_row[j], so_far), sums[i, j])
+        _unroll_twice(builder.module, body.terminator)
 
         with builder.if_then(builder.icmp_signed(">", self.gate.n_rows, _index(0))):
             for_each_cell(self.gate, shut)
         for_each_cell(self.out, finish)
+
+
+def _unroll_twice(module: ir.Module, back_edge: ir.Instruction) -> None:
+    """Left to itself, LLVM 14 unrolls a tile's loop until its sums spill, at half the speed."""
+    name = ir.MetaDataString(module, "llvm.loop.unroll.count")
+    setting = module.add_metadata([name, cgutils.int32_t(2)])
+    loop = ir.MDValue(module, [], name=str(len(module.metadata)))
+    loop.operands = (loop, setting)  # LLVM knows a loop's settings by this cycle.
+    back_edge.set_metadata("llvm.loop", loop)
