@@ -1,6 +1,7 @@
 """Goldens from a function of the user's own."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +81,8 @@ def test_no_report_calls_the_golden_scikit_learns(init, command, monkeypatch):
     command("golden", "regen")
     for output in [*outputs, command("golden", "diff").out]:
         assert f"{OWN}:physics" in output
-        assert "scikit-learn" not in output
+        # The page also lists what is installed.
+        assert "scikit-learn" not in re.sub("Checked with.*", "", output)
 
 
 def test_a_function_that_never_repeats_itself_declares_the_metric_tier(init, command):
