@@ -184,9 +184,9 @@ class _JobModule(LitResidualRegressor):
         )
         return flat.astype(self.job.weights.dtype, copy=False)
 
-    def _solver(self) -> Solver:
+    def _update_rule(self) -> Solver:
         """The job's own, so that it follows the schedule."""
-        return self.job.solver if hasattr(self, "job") else super()._solver()
+        return self.job.solver if hasattr(self, "job") else super()._update_rule()
 
     def _step(self) -> int:
         return self.trainer.optimizers[0].state[next(self.parameters())]["step"]

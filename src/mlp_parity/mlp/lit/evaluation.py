@@ -28,7 +28,7 @@ class Evaluating(FreeHooks):
     def __init__(self) -> None:
         super().__init__()
         self.feature_names_in_: list[str] | None = None
-        self._outputs: dict[int, list[list[np.ndarray]]] = defaultdict(list)
+        self._held_outputs: dict[int, list[list[np.ndarray]]] = defaultdict(list)
         self._validated: tuple[int, Validation] | None = None
         self._n_weights = 0
 
@@ -68,7 +68,7 @@ class Evaluating(FreeHooks):
         self._finish_stage("test")
 
     def _start_stage(self, loaders: Any) -> None:
-        self._outputs.clear()
+        self._held_outputs.clear()
         self._n_weights = sum(parameter.numel() for parameter in self.parameters())
         for loader in _each_of(loaders):
             if isinstance(loader, BatchLoader):
@@ -95,10 +95,10 @@ class Evaluating(FreeHooks):
 
     def _collect(self, batch: Batch, batch_idx: int, loader_index: int, stage: str) -> None:
         parts = self._raw_outputs_and_targets(batch)
-        self._outputs[loader_index].append(list(map(as_array, parts)))
+        self._held_outputs[loader_index].append(list(map(as_array, parts)))
         # Only from within a step does Lightning file a metric under its loader.
         if len(lengths := self._loader_lengths()) > 1 and batch_idx + 1 == lengths[loader_index]:
-            scored = self._score(loader_index)
+            scored = self._score_loader(loader_index)
             for name, value in (("loss", scored.loss), ("score", scored.score)):
                 self.log(f"{stage}_{name}", value, batch_size=1, sync_dist=world_size(self) > 1)
 
@@ -109,15 +109,15 @@ class Evaluating(FreeHooks):
             return trainer.num_test_batches
         return trainer.num_val_batches if trainer.validating else []
 
-    def _score(self, loader_index: int) -> Validation:
-        raw, y, *weight = gather_rows(self, self._outputs[loader_index])
+    def _score_loader(self, loader_index: int) -> Validation:
+        raw, y, *weight = gather_rows(self, self._held_outputs[loader_index])
         with one_blas_thread():
             return self.objective.validate(raw, y, weight[0] if weight else None)
 
     def _finish_stage(self, stage: str | None) -> Validation | None:
         """Score the first loader, and log that under the names of `stage`."""
-        scored = self._score(0) if self._outputs[0] else None
-        self._outputs.clear()
+        scored = self._score_loader(0) if self._held_outputs[0] else None
+        self._held_outputs.clear()
         if scored and stage:
             self._log_for_epoch(f"{stage}_loss", scored.loss)
             self._log_for_epoch(f"{stage}_score", scored.score)

@@ -39,24 +39,24 @@ class Hyperparameters(lightning.LightningModule, metaclass=_RecordsArguments):
 
     def __init__(self) -> None:
         super().__init__()
-        self._settings: dict[str, Any] = {}
+        self._base_settings: dict[str, Any] = {}
         self._last_shown: dict[str, Any] = {}
         self._ignored: set[str] = set()
 
     def _keep_settings(self, settings: dict[str, Any]) -> None:
-        self._settings = plain(settings)
+        self._base_settings = plain(settings)
         self.save_hyperparameters({})  # turns on their logging
-        self.hparams.update(self._settings)
+        self.hparams.update(self._base_settings)
 
     def _setting(self, name: str) -> Any:
         if name in self._last_shown and _differs(self.hparams.get(name), self._last_shown[name]):
             self._change_setting(name, self.hparams[name])
-        return self._settings[name]
+        return self._base_settings[name]
 
     def _change_setting(self, name: str, value: Any) -> None:
-        self._settings[name] = self.hparams[name] = plain(value)
+        self._base_settings[name] = self.hparams[name] = plain(value)
         if name in self._last_shown:
-            self._last_shown[name] = self._settings[name]
+            self._last_shown[name] = self._base_settings[name]
 
     @property
     def hparams_initial(self) -> Any:
@@ -74,7 +74,7 @@ class Hyperparameters(lightning.LightningModule, metaclass=_RecordsArguments):
         given = self._by_name(call)
         call.apply_defaults()
         self._given, self._arguments, self._unsaved = set(given), {}, []
-        is_base = call.signature.parameters.keys() == self._settings.keys()
+        is_base = call.signature.parameters.keys() == self._base_settings.keys()
         for name, value in ({} if is_base else self._by_name(call)).items():
             if name in self._ignored:
                 continue
@@ -82,12 +82,12 @@ class Hyperparameters(lightning.LightningModule, metaclass=_RecordsArguments):
                 self._arguments[name] = _for_checkpoint(value)
             except TypeError:
                 if name in ("hidden_layer_sizes", "dtype", "random_state"):
-                    self._arguments[name] = self._settings[name]
+                    self._arguments[name] = self._base_settings[name]
                 elif name in given:
                     self._unsaved.append(name)
             if isinstance(self._arguments.get(name), _SCALAR) and name not in self.hparams:
                 self.hparams[name] = self._arguments[name]
-        self._last_shown = {name: self.hparams.get(name) for name in self._settings}
+        self._last_shown = {name: self.hparams.get(name) for name in self._base_settings}
         self._as_built = self._values_in_use()
 
     def _by_name(self, call: inspect.BoundArguments) -> dict[str, Any]:
@@ -104,16 +104,18 @@ class Hyperparameters(lightning.LightningModule, metaclass=_RecordsArguments):
 
     def _passed_on(self, args: tuple[Any, ...]) -> dict[str, Any]:
         """Name a subclass's `*args` by the run of the base class's settings that they became."""
-        names = list(self._settings)
+        names = list(self._base_settings)
         for start in range(len(names) - len(args) + 1):
             named = dict(zip(names[start:], args, strict=False))
-            if all(_flat(value) == _flat(self._settings[name]) for name, value in named.items()):
+            if all(
+                _flat(value) == _flat(self._base_settings[name]) for name, value in named.items()
+            ):
                 return named
         return {"*args": object()}
 
     def _values_in_use(self) -> dict[tuple[str, str], Any]:
         """Every place where a program may change a value after the module was built."""
-        values = {("setting", name): self._setting(name) for name in self._settings}
+        values = {("setting", name): self._setting(name) for name in self._base_settings}
         for name, given in self._arguments.items():
             if isinstance(given, _SCALAR):
                 values["argument", f"hparams.{name}"] = self.hparams.get(name)
@@ -136,7 +138,9 @@ class Hyperparameters(lightning.LightningModule, metaclass=_RecordsArguments):
             parameters = type(self).__signature__.parameters.values()
             if any(each.kind is each.VAR_KEYWORD for each in parameters):
                 # `**kwargs` would be handed the settings that the subclass itself passes on.
-                saved = {name: value for name, value in saved.items() if name not in self._settings}
+                saved = {
+                    name: value for name, value in saved.items() if name not in self._base_settings
+                }
             checkpoint[self.CHECKPOINT_HYPER_PARAMS_KEY] = saved | arguments
         return {"class": type(self).__name__, "changed": changed, "unsaved": self._unsaved}
 

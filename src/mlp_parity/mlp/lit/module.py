@@ -145,7 +145,7 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
         self._keep_settings({name: given[name] for name in _SETTINGS})
         self._change_setting("alpha", alpha)
         self._change_setting("lr", lr)
-        self._solver()  # refuses an unknown solver or schedule now
+        self._update_rule()  # refuses an unknown solver or schedule now
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning sets the first around every hook, and torch's checks take a tenth of a step.
@@ -194,7 +194,7 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
         if any(isinstance(each, BaseFinetuning) for each in self._callbacks()):
             # It adds the frozen ones when it thaws them, at a rate of their own.
             parameters = [each for each in parameters if each.requires_grad]
-        return SklearnOptimizer(parameters, self._solver())
+        return SklearnOptimizer(parameters, self._update_rule())
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         raw, y, *weight = self._raw_outputs_and_targets(batch)
@@ -230,7 +230,7 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
             for optimizer in self.trainer.optimizers:
                 set_rate(optimizer, value)
 
-    def _solver(self) -> Solver:
+    def _update_rule(self) -> Solver:
         """The update rule as a fit starts it."""
         settings = {name: self._setting(name) for name in _SETTINGS}
         return Solver.from_params(settings | {"learning_rate_init": self.lr})
@@ -267,7 +267,7 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
 
     def _before_on_train_start(self) -> None:
         super()._before_on_train_start()
-        solver = self._solver()
+        solver = self._update_rule()
         if (solver.name == "sgd" and solver.schedule != "constant") and not (
             any(isinstance(each, SklearnStopping) for each in self._callbacks())
             or self._is_being_tuned()

@@ -133,7 +133,7 @@ class SklearnStopping(lightning.Callback):
                 "Early stopping needs a validation score after every epoch: pass a validation "
                 "loader, and let an overridden validation_step call super().validation_step."
             )
-        optimizer, solver = trainer.optimizers[0], module._solver()
+        optimizer, solver = trainer.optimizers[0], module._update_rule()
         solver.rate = rate = optimizer.param_groups[0]["lr"]
         rule = StoppingRule(self.patience, self.tol, early_stopping)
         verdict = rule.end_epoch(self.history, solver, tally.rows, tally.mean, validation)
