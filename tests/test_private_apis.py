@@ -8,6 +8,7 @@ from pkgutil import resolve_name
 import lightning
 import numba
 import pytest
+import torch
 from sklearn.neural_network import MLPClassifier
 from threadpoolctl import ThreadpoolController
 
@@ -44,6 +45,8 @@ BY_PATH = [
     "torch._foreach_mul_",
     "torch._foreach_sqrt",
     "torch._fused_adam_",
+    "torch.optim.optimizer._global_optimizer_post_hooks",
+    "torch.optim.optimizer._global_optimizer_pre_hooks",
 ]
 
 
@@ -53,6 +56,10 @@ def plain_function():
 
 def code_library():
     return numba.njit(plain_function).targetctx.codegen().create_library("any")
+
+
+def torch_optimizer():
+    return torch.optim.SGD([torch.zeros(1)])
 
 
 def fitted_reference():
@@ -76,6 +83,8 @@ ON_OBJECTS = {
     "_optimizer": fitted_reference,
     "_save_to_state_dict": lightning.LightningModule,
     "_current_fx_name": lightning.LightningModule,
+    "_optimizer_step_post_hooks": torch_optimizer,
+    "_optimizer_step_pre_hooks": torch_optimizer,
     "_trainer": lightning.LightningModule,
     "_validate_params": fitted_reference,
     "_parameter_constraints": fitted_reference,

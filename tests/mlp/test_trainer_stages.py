@@ -6,6 +6,7 @@ import pytest
 import torch
 from lightning.pytorch import callbacks
 from sklearn.metrics import mean_squared_error, r2_score
+from torch.optim.optimizer import register_optimizer_step_post_hook
 
 from mlp_parity import LitResidualRegressor, MLPRegressor, SklearnStopping, make_loaders, predict
 from tests.mlp.test_lightning import X, Y, recipe, trainer
@@ -124,6 +125,13 @@ def test_each_precision_is_used_and_saved(precision, built, computed, tmp_path):
     assert_close(model.loss_curve_, exact.loss_curve_, 0.05)
     loaded = LitResidualRegressor.load_from_checkpoint(path)
     assert np.array_equal(predict(loaded, X), predict(model, X))
+
+
+def test_the_optimisers_hooks_run_once_a_step():
+    calls = []
+    with register_optimizer_step_post_hook(lambda *_: calls.append(None)):
+        steps = fitted(small()).global_step
+    assert len(calls) == steps == 6
 
 
 def test_adam_in_float16_is_refused():

@@ -27,7 +27,12 @@ class Table:
         return len(self.y)
 
     def take(self, rows: np.ndarray) -> "Table":
-        return Table(self.X[rows], self.y[rows], None if self.weight is None else self.weight[rows])
+        # `take` is the quicker, but would first copy the whole of an array with other strides.
+        is_plain = isinstance(self.X, np.ndarray) and self.X.flags.c_contiguous
+        X = self.X.take(rows, axis=0) if is_plain else self.X[rows]
+        return Table(
+            X, self.y.take(rows, axis=0), None if self.weight is None else self.weight[rows]
+        )
 
 
 @dataclass(frozen=True)

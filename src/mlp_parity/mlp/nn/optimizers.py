@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimizer_pre_hooks
 
 from mlp_parity.mlp.rules.optimizer import Solver
 
@@ -99,6 +100,19 @@ class SklearnOptimizer(torch.optim.Optimizer):
             )
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        # torch's wrapper, which is a twentieth of a small step, is needed only for hooks.
+        is_watched = (
+            self._optimizer_step_pre_hooks
+            or self._optimizer_step_post_hooks
+            or _global_optimizer_pre_hooks
+            or _global_optimizer_post_hooks
+        )
+        step = type(self)._step
+        return (self.profile_hook_step(step) if is_watched else step)(self, closure)
+
+    step.hooked = True  # type: ignore[attr-defined]
+
+    def _step(self, closure: Callable[[], Any] | None) -> Any:
         loss = None
         if closure is not None:
             with torch.enable_grad():
