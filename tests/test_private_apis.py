@@ -47,6 +47,7 @@ BY_PATH = [
     "torch._fused_adam_",
     "torch.optim.optimizer._global_optimizer_post_hooks",
     "torch.optim.optimizer._global_optimizer_pre_hooks",
+    "torch.overrides._get_current_function_mode",
 ]
 
 

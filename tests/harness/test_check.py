@@ -8,6 +8,7 @@ import signal
 import numpy as np
 import pytest
 
+from mlp_parity.cli import main
 from tests.support import run_python, start_python
 
 CHECK = "check --engine compiled"
@@ -16,7 +17,7 @@ RIGHT_PORT = "tests.ports.reference_port:train"
 
 def without_what_varies(output):
     output = re.sub(r"ok \de[-+]\d+", "ok 0e-00", output)
-    return re.sub(r"\(scikit-learn .*\)", "(versions)", output.replace("-0.00%", "+0.00%"))
+    return re.sub(r"\(scikit-learn .*\)", "(versions)", output)
 
 
 def test_a_passing_run(project, file_regression):
@@ -174,11 +175,68 @@ def test_a_run_that_compares_nothing_never_passes(project):
     assert "nothing was compared" in output
 
 
-def test_a_port_is_judged_on_what_it_shows(project):
-    status, output = project.run(f"check --port {RIGHT_PORT} --json verdicts.json")
-    assert status == 0
-    assert "curve/loss" in (project.folder / "verdicts.json").read_text()
-    assert output.count("exact, on what it shows") == 3
+def test_each_report_says_what_was_proved(project):
+    project.edit("metric = 0.2", "metric = 2")
+    reports = "--json r.json --html r.html --markdown r.md"
+    for arguments, claim in (
+        (f"--port {RIGHT_PORT}", "the same model"),
+        ("--port tests.ports.everyday_port:train --steps-only", "the same algorithm"),
+    ):
+        status, output = project.run(f"check {arguments} {reports}")
+        assert (status, output.count(claim)) == (0, 4), output
+        verdicts = json.loads((project.folder / "r.json").read_text())["verdicts"]
+        assert [(each["proved"], each["steps"]["n_epochs"]) for each in verdicts] == [
+            (claim, 5)
+        ] * 3
+        page = (project.folder / "r.html").read_text("utf-8")
+        assert claim in page
+        assert claim in (project.folder / "r.md").read_text("utf-8")
+        assert (page.count("Error at each step"), page.count('class="run s0"')) == (3, 6)
+
+
+def test_departures_are_allowed_by_option_or_by_suite(project):
+    source = "from tests.ports.reference_port import make_port\n"
+    (project.folder / "kept.py").write_text(f"{source}train = make_port('torch-epsilon')")
+    command = "check mine/b --port kept:train --steps-only"
+    assert project.run(command)[0] == 1
+    status, output = project.run(f"{command} --allow init,adam-epsilon")
+    assert (status, "mine/b: allowed: adam-epsilon (seen), init" in output) == (0, True)
+    project.edit('data = "table"', 'data = "table"\nallow = ["adam-epsilon"]')
+    assert project.run(command)[0] == 0
+    for name, words in (("adam-eps", "Did you mean 'adam-epsilon'"), ("unexplained", "Unknown")):
+        status, output = project.run(f"{command} --allow {name}")
+        assert (status, words in output) == (2, True)
+
+
+@pytest.mark.parametrize("arguments", [["--port", ""], ["--steps-only"], ["--allow", "init"]])
+def test_our_engines_never_stand_in_for_a_port(project, arguments):
+    assert main(["check", *arguments]) == 2
+
+
+def test_a_selected_case_that_was_not_judged_is_no_pass(project):
+    project.edit("alpha = 1.0 }", 'solver = "lbfgs" }\nfit = { calls = 2 }')
+    project.run("golden regen mine/a")
+    project.run("golden accept")
+    assert project.run(f"check --port {RIGHT_PORT}")[0] == 2
+    status, output = project.run("check mine/a mine/b --engine lightning")
+    assert (status, "Selected, but not judged: mine/a." in output) == (2, True)
+
+
+@pytest.mark.parametrize("option", ["--json", "--html", "--markdown"])
+def test_a_report_replaces_nothing_but_a_report(project, option):
+    (project.folder / "metrics.json").write_text('{"passed": true, "rmse": 1}')
+    for name in ("golden/mine/suite.toml", "golden/mine/results/a.json", "metrics.json"):
+        before = (project.folder / name).read_bytes()
+        status, output = project.run(f"{CHECK} {option} {name}")
+        assert (status, "left alone" in output) == (2, True)
+        assert (project.folder / name).read_bytes() == before
+    assert [project.run(f"{CHECK} {option} report")[0] for _ in range(2)] == [0, 0]
+
+
+def test_a_pipe_gets_a_line_as_each_suite_ends(project):
+    shutil.copytree(project.suite, project.suite.with_name("other"))
+    lines = project.run(CHECK)[1].splitlines()
+    assert lines[:2] == ["Finished mine: 3 passed.", "Finished other: 3 passed."]
 
 
 def test_a_port_from_the_current_folder_that_is_wrong_or_raises(project):
@@ -190,7 +248,7 @@ def test_a_port_from_the_current_folder_that_is_wrong_or_raises(project):
     command = ("-m", "mlp_parity.cli", "check", "--port")
     wrong = run_python(*command, "my_port:wrong", cwd=project.folder)
     assert (wrong.returncode, wrong.stderr) == (1, "")
-    assert "next: mlp-parity diagnose my_port:wrong" in wrong.stdout
+    assert "Every step was right" in wrong.stdout
     broken = run_python(*command, "my_port:broken", cwd=project.folder)
     assert broken.returncode == 2
     assert broken.stdout.count("RuntimeError: my own bug") == 1

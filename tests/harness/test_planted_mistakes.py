@@ -6,7 +6,7 @@ import pytest
 
 from mlp_parity.harness.judging.gate import check
 from mlp_parity.harness.judging.subjects import EngineSubject, PortSubject
-from mlp_parity.harness.judging.verdicts import Status
+from mlp_parity.harness.judging.verdicts import Status, Terms
 from mlp_parity.harness.ports import Port
 from mlp_parity.mlp.engines import autograd
 from mlp_parity.mlp.rules.batches import BatchPlan
@@ -19,8 +19,8 @@ GOLDEN = ROOT / "golden"
 NOTEBOOKS = ["per-axis", "per-dataset", "joint"]
 
 
-def judge(port, suites, exact=True):
-    return check(GOLDEN, suites, [PortSubject(Port(port, "port"))], exact=exact)
+def judge(port, suites, **terms):
+    return check(GOLDEN, suites, [PortSubject(Port(port, "port"))], terms=Terms(**terms))
 
 
 def test_the_port_is_right_until_a_mistake_is_planted():
@@ -40,11 +40,11 @@ def test_the_case_for_its_rule_catches_each_mistake(mistake, rule):
 def test_the_metric_tier_passes_a_right_port_with_another_stream():
     port = make_port(own_stream=True)
     assert judge(port, ["joint"]).exit_status == 1
-    assert judge(port, [*NOTEBOOKS, "real-data", "rules"], exact=False).exit_status == 0
+    assert judge(port, NOTEBOOKS, metric_only=True).exit_status == 0
 
 
 def test_the_metric_tier_fails_raw_weight_decay():
-    (verdict,) = judge(make_port("weight-decay-alpha"), ["joint"], exact=False).verdicts
+    (verdict,) = judge(make_port("weight-decay-alpha"), ["joint"], metric_only=True).verdicts
     assert verdict.status is Status.FAIL
     assert all(output.change > 1 for output in verdict.comparison.outputs)
 

@@ -32,7 +32,12 @@ def test_a_wrong_port_and_an_orphan_fail(project):
     shutil.copy(project.suite / "results/a.json", project.suite / "results/old.json")
     status, output = run_pytest(project, USERS_TEST.format("'weight-decay-alpha'"))
     assert status == 1
-    for words in ("FAIL mine/a", "tolerance 1e-09", "mlp-parity diagnose", "Orphaned golden"):
+    for words in (
+        "FAIL mine/a",
+        "tolerance 1e-09",
+        "penalty-scale at epoch 1, step 1",
+        "Orphaned golden",
+    ):
         assert words in output
 
 
@@ -41,6 +46,21 @@ def test_a_session_that_compared_nothing_fails(project, options):
     status, output = run_pytest(project, "def test_forgot_to_check(parity_case): pass", *options)
     assert status == 1
     assert "nothing was compared" in output
+
+
+@pytest.mark.parametrize(
+    "idle",
+    [
+        "def test_idle(parity_case): pass",
+        "def test_idle(parity_case): pytest.importorskip('a_port_that_moved')",
+        "@pytest.mark.skip\ndef test_idle(parity_case): parity_case.check()",
+    ],
+)
+def test_an_idle_test_fails_beside_one_that_compares(project, idle):
+    status, output = run_pytest(project, f"import pytest\n{USERS_TEST.format('')}\n{idle}")
+    assert status == 1
+    assert "nothing was compared in test_mine.py::test_idle." in output
+    assert "test_port." not in output
 
 
 def test_no_suites_is_a_failure_and_no_skip(project):

@@ -4,7 +4,14 @@ import argparse
 from pathlib import Path
 from typing import Any
 
-from mlp_parity.cli.options import add_reports, add_selection, golden_folder, progress, write_report
+from mlp_parity.cli.options import (
+    add_reports,
+    add_selection,
+    announce_suite,
+    golden_folder,
+    progress,
+    write_report,
+)
 from mlp_parity.harness.errors import HarnessError
 from mlp_parity.harness.families import ENGINES
 
@@ -20,10 +27,21 @@ def add_parser(commands: Any) -> None:
         help="may be repeated; default: every engine",
     )
     subject.add_argument("--port", metavar="MODULE:FUNCTION", help="judge your own port")
-    parser.add_argument(
-        "--metric-only",
+    tiers = parser.add_mutually_exclusive_group()
+    tiers.add_argument(
+        "--steps-only",
         action="store_true",
-        help="judge by held-out error alone, as a port with its own random stream must be",
+        help="prove the same algorithm, for a port with its own random stream or precision",
+    )
+    tiers.add_argument(
+        "--metric-only", action="store_true", help="judge by held-out error alone; proves little"
+    )
+    parser.add_argument(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="ID,ID",
+        help="accept these departures of the port, by their cause ids",
     )
     add_reports(parser)
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a one-page report")
@@ -36,7 +54,13 @@ def add_parser(commands: Any) -> None:
 def run(args: argparse.Namespace) -> int:
     from mlp_parity.harness.judging.gate import check
     from mlp_parity.harness.judging.parallel import Workers
-    from mlp_parity.harness.judging.subjects import EngineSubject, PortSubject, Subject
+    from mlp_parity.harness.judging.subjects import (
+        EngineSubject,
+        PortSubject,
+        Subject,
+        known_causes,
+    )
+    from mlp_parity.harness.judging.verdicts import Terms
     from mlp_parity.harness.ports import load_port
     from mlp_parity.harness.reports import machine, markdown, text
 
@@ -46,7 +70,9 @@ def run(args: argparse.Namespace) -> int:
         write_report(path, "")
 
     subjects: list[Subject] = [EngineSubject(name) for name in dict.fromkeys(args.engine or ())]
-    if args.port:
+    terms = Terms.asked(args.port is not None, args.steps_only, args.metric_only, args.allow)
+    if args.port is not None:
+        known_causes(terms.allow)
         load_port(args.port)
         subjects = [PortSubject(args.port)]
     with progress() as on_progress:
@@ -54,9 +80,10 @@ def run(args: argparse.Namespace) -> int:
             golden_folder(args),
             args.suites,
             subjects,
-            exact=not args.metric_only,
+            terms=terms,
             workers=Workers(args.jobs, args.scheduler),
             on_progress=on_progress,
+            on_suite=announce_suite,
         )
     print(text.report(outcome))
     if args.json:

@@ -22,8 +22,9 @@ def add_parser(commands: argparse._SubParsersAction) -> None:
     parser.add_argument(
         "port",
         metavar="module:function",
-        help="train(X, y, params), which returns a trained torch.nn.Module",
+        help="train(X, y, params), which returns a trained model; or an estimator's class",
     )
+    parser.add_argument("--classifier", action="store_true", help="a port of MLPClassifier")
     parser.add_argument("--json", type=Path, metavar="FILE", help="also write the result as JSON")
     parser.set_defaults(run=run)
 
@@ -38,7 +39,7 @@ def run(args: argparse.Namespace) -> int:
     try:
         port = load_port(args.port)
         with tqdm(desc=port.name, unit=" probes", leave=False, disable=None) as bar:
-            diagnosis = diagnose(port, bar.update)
+            diagnosis = diagnose(port, bar.update, classifier=args.classifier)
     except HarnessError as error:
         write_report(args.json, report.failure_as_json(args.port, error))
         raise

@@ -3,7 +3,14 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from mlp_parity.cli.options import add_reports, add_selection, golden_folder, progress, write_report
+from mlp_parity.cli.options import (
+    add_reports,
+    add_selection,
+    announce_suite,
+    golden_folder,
+    progress,
+    write_report,
+)
 from mlp_parity.harness.errors import CannotRunError, HarnessError
 
 if TYPE_CHECKING:
@@ -92,7 +99,13 @@ def verify(args: argparse.Namespace) -> int:
 
     _clear_reports(args)
     with progress() as show:
-        outcome = check(golden_folder(args), args.suites, [ReferenceSubject()], on_progress=show)
+        outcome = check(
+            golden_folder(args),
+            args.suites,
+            [ReferenceSubject()],
+            on_progress=show,
+            on_suite=announce_suite,
+        )
     print(text.report(outcome))
     write_report(args.json, machine.report(outcome))
     write_report(args.markdown, markdown.report(outcome, "golden verify"))

@@ -1,10 +1,17 @@
 """What several subcommands share."""
 
 import argparse
+import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+from mlp_parity.harness.errors import HarnessError
+
+if TYPE_CHECKING:
+    from mlp_parity.harness.judging.verdicts import Outcome
 
 
 def add_selection(parser: argparse.ArgumentParser, builtin: bool) -> None:
@@ -34,9 +41,36 @@ def golden_folder(args: argparse.Namespace) -> Path:
 
 def write_report(path: Path | None, text: str) -> None:
     """Call it with "" before a run too, so that a killed run leaves no earlier pass standing."""
-    if path is not None:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
+    if path is None:
+        return
+    if path.is_file() and not _is_report(path.read_text(encoding="utf-8", errors="replace")):
+        raise HarnessError(
+            f"{path} exists and is not a report of mlp-parity, so it is left alone. "
+            "Name another file, or remove that one."
+        )
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text, encoding="utf-8")
+
+
+def _is_report(text: str) -> bool:
+    """Or nothing that could be lost."""
+    try:
+        keys = set(json.loads(text).keys())
+    except (ValueError, AttributeError):
+        is_page = text.startswith("<!doctype html>") and " · mlp-parity</title>" in text
+        return is_page or text.startswith("<!-- mlp-parity ") or not text.strip()
+    verdict = keys & {"exit_status", "passed"}
+    return bool(verdict) and (
+        keys == verdict or ("format_version" in keys and bool(keys & {"summary", "port"}))
+    )
+
+
+def announce_suite(outcome: "Outcome") -> None:
+    """A pipe gets no progress bar, and CI should not look hung."""
+    from mlp_parity.harness.reports.text import counts
+
+    if not sys.stderr.isatty():
+        print(f"Finished {outcome.verdicts[0].suite}: {counts(outcome)}.", flush=True)
 
 
 @contextmanager

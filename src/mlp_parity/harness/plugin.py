@@ -25,31 +25,38 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         metafunc.parametrize(_FIXTURE, list(items.values()), ids=list(items), indirect=True)
 
 
+def pytest_itemcollected(item: pytest.Item) -> None:
+    if _FIXTURE in getattr(item, "fixturenames", ()):
+        item.user_properties.append((_FIXTURE, "requested"))
+
+
 @pytest.fixture
 def parity_case(request: pytest.FixtureRequest) -> object:
     """One golden case. Call its `check`, with a port or without."""
-    request.node.user_properties.append((_FIXTURE, "requested"))
     return request.param.reporting_to(request.node.user_properties)
 
 
 class _ComparisonCounter:
-    """Fails a session whose parity tests compared nothing. It reads reports, as xdist requires."""
+    """Fails a session with a parity test that compared nothing. It reads reports, for xdist."""
 
     def __init__(self) -> None:
-        self.seen: set[object] = set()
+        self.seen: dict[str, set[object]] = {}
 
     @property
-    def compared_nothing(self) -> bool:
-        return self.seen == {"requested"}
+    def idle_tests(self) -> list[str]:
+        return [test for test, seen in self.seen.items() if seen == {"requested"}]
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
-        if report.when == "call":
-            self.seen |= {value for name, value in report.user_properties if name == _FIXTURE}
+        marks = {value for name, value in report.user_properties if name == _FIXTURE}
+        if marks and (report.when == "call" or not report.passed):
+            seen = self.seen.setdefault(report.nodeid.partition("[")[0], set())
+            seen |= marks | ({"failed"} if report.failed else set())
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
-        if self.compared_nothing and session.exitstatus == pytest.ExitCode.OK:
+        if self.idle_tests and session.exitstatus == pytest.ExitCode.OK:
             session.exitstatus = pytest.ExitCode.TESTS_FAILED
 
     def pytest_terminal_summary(self, terminalreporter: "pytest.TerminalReporter") -> None:
-        if self.compared_nothing:
-            terminalreporter.write_line("Parity is not shown: nothing was compared.", red=True)
+        for test in self.idle_tests:
+            line = f"Parity is not shown: nothing was compared in {test}."
+            terminalreporter.write_line(line, red=True)

@@ -1,6 +1,6 @@
 """What the `parity_case` fixture gives to a test."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from mlp_parity.harness.goldens.suites import builtin_folder, select_suites
 from mlp_parity.harness.goldens.traces import Trace
 from mlp_parity.harness.judging.gate import Trial, unclaimed_files
 from mlp_parity.harness.judging.subjects import EngineSubject, PortSubject, Subject
-from mlp_parity.harness.judging.verdicts import Status, Verdict
+from mlp_parity.harness.judging.verdicts import Status, Terms, Verdict
 from mlp_parity.harness.ports import Port
 from mlp_parity.harness.reports.text import explain
 
@@ -32,25 +32,37 @@ class ParityCase:
     def reporting_to(self, properties: list[tuple[str, object]]) -> "ParityCase":
         return replace(self, _test_properties=properties)
 
-    def check(self, port: PortArgument = None, *, metric_only: bool = False) -> None:
-        """Fail unless `port`, or without one our own engine, reproduces the golden."""
+    def check(
+        self,
+        port: PortArgument = None,
+        *,
+        steps_only: bool = False,
+        metric_only: bool = False,
+        allow: str | Iterable[str] = (),
+    ) -> None:
+        """Fail unless `port`, or without one our own engine, holds against the golden.
+
+        The keywords are the options of `mlp-parity check`.
+        """
         __tracebackhide__ = True
-        verdict, _ = self.run(port, metric_only=metric_only)
+        verdict, _ = self.run(port, steps_only=steps_only, metric_only=metric_only, allow=allow)
         if verdict.status is not Status.PASS:
             pytest.fail(explain(verdict), pytrace=False)
 
-    def run(self, port: PortArgument = None, *, metric_only: bool = False) -> tuple[Verdict, Trace]:
-        """Return the verdict and the arrays behind it, and skip a case that cannot be run."""
+    def run(self, port: PortArgument = None, **options: Any) -> tuple[Verdict, Trace]:
+        """Return the verdict and the arrays behind it. A case that our engine lacks is skipped."""
+        terms = Terms.asked(port is not None, **options)
         subject: Subject = EngineSubject(self.engine)
         if callable(port):
             name = f"{port.__module__}:{getattr(port, '__qualname__', 'port')}"
             subject = PortSubject(Port(port, name))
         elif port is not None:
             subject = PortSubject(port)
-        verdict, trace = Trial.load(self.store, self.case, subject, not metric_only).run()
+        verdict, trace = Trial.load(self.store, self.case, subject, terms).run()
         if verdict.status is Status.SKIP:
             pytest.skip(verdict.reason)
         self._test_properties.append(("parity_case", "judged"))
+        self._test_properties.append(("parity_proved", str(verdict.proved or "nothing")))
         return verdict, trace
 
 

@@ -8,6 +8,7 @@ import pytest
 
 from mlp_parity.cli import main
 from mlp_parity.harness.diagnosis import RULES
+from tests.harness.steps.test_tiers import DISPCRAFTS
 from tests.support import run_python
 
 DOCS = Path(__file__).parents[3] / "docs" / "diagnosis.md"
@@ -72,9 +73,8 @@ def test_dispcraft_departs_as_the_docs_show(tmp_path):
     done = subprocess.run([*command, "--json", "r.json"], cwd=tmp_path, capture_output=True)
 
     found = {cause["id"] for cause in json.loads((tmp_path / "r.json").read_text())["causes"]}
-    kept = {"penalty-scale", "decoupled-decay", "learning-rate", "architecture", "batch-size"}
     assert done.returncode == 1
-    assert found == RULES.keys() - kept - {"drop-last"}
+    assert found == set(DISPCRAFTS.split(","))
     assert all(f"\n{rule}: " in DOCS.read_text(encoding="utf-8") for rule in found)
 
 

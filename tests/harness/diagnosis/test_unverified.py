@@ -5,15 +5,17 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from sklearn.neural_network import MLPRegressor
+from sklearn.neural_network import MLPClassifier, MLPRegressor
 
 from mlp_parity.harness.diagnosis import diagnose
-from mlp_parity.harness.diagnosis.curves import StoppingRule, score_curves
 from mlp_parity.harness.diagnosis.follow_ups import follow_ups
-from mlp_parity.harness.diagnosis.probes import PROBES, SURVEYS
-from mlp_parity.harness.diagnosis.runs import Run, run_probe
+from mlp_parity.harness.diagnosis.probes import probes_for
+from mlp_parity.harness.diagnosis.runs import ProbeRun, run_probe
+from mlp_parity.harness.judging.steps.stopping import StoppingVariant
+from mlp_parity.harness.judging.steps.watch import WatchedRun
 from mlp_parity.harness.ports import Port
-from tests.ports import bare_port
+from tests.harness.steps.test_tiers import scaling_port
+from tests.ports import bare_port, everyday_port
 from tests.ports.reference_port import Fit, make_port, train
 
 
@@ -50,22 +52,23 @@ def test_a_slight_mistake_that_cannot_be_seen_does_not_pass(mistake):
 @pytest.mark.parametrize("early_stopping", [True, False])
 def test_the_probes_tell_every_known_stopping_rule_from_the_right_one(seen, early_stopping):
     port = Port(train, "right")
-    probes = list(PROBES)
-    for survey in SURVEYS:
-        probes += follow_ups(run_probe(port, survey) if seen else Run(survey, None))
-    runs = [run_probe(port, probe) for probe in probes if probe["early_stopping"] == early_stopping]
-    scored = [(run, score_curves(run)) for run in runs]
+    probes = [each for each in probes_for(False) if each.is_survey or each.shows_stream]
+    for survey in [each for each in probes if each.is_survey]:
+        unseen = ProbeRun(survey, WatchedRun(None, None))
+        probes += follow_ups(run_probe(port, survey) if seen else unseen)
+    probes = [probe for probe in probes if probe.problem["early_stopping"] == early_stopping]
+    courses = [run_probe(port, probe).fit.course for probe in probes]
 
     def stops(rule):
         return [
-            rule.stop(curves, run.probe["tol"], run.probe["n_iter_no_change"])
-            or run.probe["max_iter"]
-            for run, curves in scored
+            rule.stop(each.curves, each.problem["tol"], each.problem["n_iter_no_change"])
+            or each.problem["max_iter"]
+            for each in courses
         ]
 
-    right = [run.probe.reference.n_iter_ for run in runs]
-    rivals = StoppingRule().neighbours(scored[0][1])
-    assert stops(StoppingRule()) == right
+    right = [probe.reference(probe.problem.X, probe.problem.y).n_iter_ for probe in probes]
+    rivals = StoppingVariant().neighbours(courses[0].curves)
+    assert stops(StoppingVariant()) == right
     assert [mistake for rule, mistake in rivals if stops(rule) == right] == []
 
 
@@ -88,18 +91,84 @@ def clipping_port(X, y, params):
     return Clipping(MLPRegressor(**params), set(), stream).run(X, y)
 
 
-@pytest.mark.parametrize("port", [clipping_port, overriding(solver="sgd")], ids=["clips", "sgd"])
-def test_an_update_that_is_not_adam_is_blamed_on_no_rule(port):
-    status, causes, (subject,) = outcome(port)
-    assert (status, causes) == (1, [])
-    assert "penalty-scale" in subject
+def test_clipping_is_named():
+    assert outcome(clipping_port) == (1, ["gradient-clipping"], [])
 
 
-def test_a_difference_that_no_rule_explains_is_reported():
-    def wrong_default(X, y, params):
-        return train(X, y, {"alpha": 0.0} | params)
+def test_another_optimiser_is_blamed_on_no_rule():
+    assert outcome(overriding(solver="sgd"))[:2] == (1, [])
 
-    assert outcome(wrong_default) == (1, [], ["unexplained difference"])
+
+@pytest.mark.parametrize(
+    ("default", "rule"),
+    [
+        ({"alpha": 0.0}, "penalty-scale"),
+        ({"tol": 1e-2}, "stopping-rule"),
+        ({"tol": 1e-5}, "stopping-rule"),
+        ({"max_iter": 2000}, "stopping-rule"),
+        ({"n_iter_no_change": 20}, "stopping-rule"),
+        ({"validation_fraction": 0.2}, "validation-split"),
+        ({"momentum": 0.0}, "learning-rate"),
+    ],
+    ids=str,
+)
+def test_a_wrong_default_is_found(default, rule):
+    assert outcome(lambda X, y, params: train(X, y, default | params))[:2] == (1, [rule])
+
+
+@pytest.mark.parametrize(
+    ("key", "change", "found"),
+    [
+        ("random_state", lambda seed: seed or 42, "random stream"),
+        ("hidden_layer_sizes", lambda sizes: sizes[:2], "architecture"),
+        ("activation", lambda name: name.replace("identity", "relu"), "architecture"),
+    ],
+)
+def test_a_value_that_is_changed_in_silence_is_found(key, change, found):
+    def port(X, y, params):
+        return train(X, y, params | {key: change(params[key])} if key in params else params)
+
+    status, causes, unverified = outcome(port)
+    assert (status, causes + unverified) == (1, [found])
+
+
+@pytest.mark.parametrize(
+    ("refuses", "listed"),
+    [
+        (lambda y, params: y.shape[1] > 1, "three outputs"),
+        (lambda y, params: params.get("activation", "relu") != "relu", "activation='tanh'"),
+        (lambda y, params: "alpha" in params, "alpha=3.0"),
+    ],
+)
+def test_a_port_is_probed_within_what_it_offers(refuses, listed):
+    def limited(port):
+        def train(X, y, params):
+            if refuses(y, params):
+                raise ValueError("not offered")
+            return port(X, y, params)
+
+        return train
+
+    assert outcome(limited(train)) == (2, [], [listed])
+    assert outcome(limited(make_port("torch-epsilon"))) == (1, ["adam-epsilon"], [listed])
+
+
+@pytest.mark.parametrize("hide", [lambda port: port, unseen])
+def test_a_scaler_is_seen_through(hide):
+    diagnosis = diagnose(Port(hide(scaling_port()), "port"))
+    assert (diagnosis.exit_status, diagnosis.scales) == (0, ["X", "y"])
+
+
+def test_a_scaler_that_is_forgotten_at_predict_is_found():
+    assert outcome(scaling_port(forgets=True))[:2] == (1, ["returned-model"])
+
+
+def test_classifiers_are_diagnosed():
+    assert diagnose(Port(MLPClassifier, "port"), classifier=True).exit_status == 0
+    port = Port(everyday_port.make_port("decayed-biases", "last-weights", classifier=True), "port")
+    found = {cause.id for cause in diagnose(port, classifier=True).causes}
+    # A DataLoader permutes afresh.
+    assert found == {"penalty-on-bias", "best-weights", "dtype", "shuffle"}
 
 
 def test_a_port_with_fixed_optimiser_settings_is_judged_at_the_defaults_and_does_not_pass():

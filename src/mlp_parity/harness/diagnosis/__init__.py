@@ -1,84 +1,43 @@
 """Name the rules of scikit-learn's MLP that a port breaks, by running it on small probes."""
 
-from __future__ import annotations
-
-import traceback
 from collections import deque
 from collections.abc import Callable
-from pathlib import Path
 
-from threadpoolctl import threadpool_limits
-
-from mlp_parity.harness.diagnosis.examination import examine
-from mlp_parity.harness.diagnosis.findings import RULES, Cause, Diagnosis, Unverified
+from mlp_parity.harness.diagnosis.examination import TOLERANCE, Diagnosis, conclude
 from mlp_parity.harness.diagnosis.follow_ups import follow_ups
-from mlp_parity.harness.diagnosis.probes import PROBES, SURVEYS, Probe
-from mlp_parity.harness.diagnosis.runs import Run, run_probe
-from mlp_parity.harness.ports import Port, PortError
+from mlp_parity.harness.diagnosis.offers import Offer
+from mlp_parity.harness.diagnosis.probes import probes_for
+from mlp_parity.harness.diagnosis.runs import ProbeRun
+from mlp_parity.harness.judging.steps.findings import Cause, Unverified
+from mlp_parity.harness.judging.steps.rules import RULES
+from mlp_parity.harness.ports import Port
 
 __all__ = ["RULES", "TOLERANCE", "Cause", "Diagnosis", "Unverified", "diagnose"]
 
-TOLERANCE = 1e-9
 
-
-def diagnose(port: Port, progress: Callable[[], object] = lambda: None) -> Diagnosis:
+def diagnose(
+    port: Port, progress: Callable[[], object] = lambda: None, *, classifier: bool = False
+) -> Diagnosis:
     """Run the port on every probe, calling `progress` after each, and explain any difference.
 
-    A port passes only by predicting what scikit-learn predicts on all of them. If it fails on the
-    first probe, its `PortError` is raised; a later failure is reported along with the rest.
+    A port passes only by predicting what scikit-learn predicts on all of them. If it cannot run
+    even the plainest probe, its `PortError` is raised.
     """
-    # Threads only slow down matrices this small.
-    with threadpool_limits(1):
-        runs, failures = run_probes(port, progress)
-        differing = [run for run in runs if run.difference > TOLERANCE]
-        causes, unverified = examine(runs) if differing else ([], [])
-    if differing and not causes and not unverified:
-        worst = max(differing, key=lambda run: run.difference)
-        unverified.append(
-            Unverified(
-                "unexplained difference",
-                f"no rule was seen broken, yet on the probe with {worst.probe.name} the "
-                f"predictions differ from scikit-learn's by {worst.difference:.1e} of their scale",
-            )
-        )
-    unverified += [Unverified(probe.name, _last_words(error)) for probe, error in failures.items()]
-    return Diagnosis(
-        port=port.name,
-        causes=causes,
-        unverified=unverified,
-        differences={run.probe.name: run.difference for run in runs},
-        errors=list(dict.fromkeys(map(str, failures.values()))),
-        exit_status=1 if differing else 2 if failures else 0,
-    )
+    offer = Offer(port)
+    return conclude(port.name, run_probes(offer, classifier, progress), offer)
 
 
 def run_probes(
-    port: Port, progress: Callable[[], object] = lambda: None
-) -> tuple[list[Run], dict[Probe, PortError]]:
-    """The runs that finished, and the port's error on each probe where it did not."""
-    runs: list[Run] = []
-    failures = {}
-    waiting = deque(PROBES)
+    offer: Offer, classifier: bool = False, progress: Callable[[], object] = lambda: None
+) -> list[ProbeRun]:
+    runs: list[ProbeRun] = []
+    waiting = deque(probes_for(classifier))
     while waiting:
         probe = waiting.popleft()
-        try:
-            runs.append(run_probe(port, probe))
-        except PortError as error:
-            if not runs:
-                raise
-            failures[probe] = error
-        else:
-            if probe in SURVEYS:
-                waiting.extend(follow_ups(runs[-1]))
+        # Once the probes that show the update best have found it wrong, the rest add nothing.
+        explains = probe.shows_update or not any(run.update_causes for run in runs)
+        if run := offer.run(probe, explains):
+            runs.append(run)
+            waiting.extend(follow_ups(run) if probe.is_survey else ())
         progress()
-    return runs, failures
-
-
-def _last_words(error: PortError) -> str:
-    if (cause := error.__cause__) is None:
-        return str(error)
-    frame = traceback.extract_tb(cause.__traceback__)[-1]
-    return (
-        f"the port raised {type(cause).__name__}: {cause} "
-        f"({Path(frame.filename).name}, line {frame.lineno})"
-    )
+    return runs

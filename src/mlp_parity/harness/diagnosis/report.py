@@ -6,9 +6,9 @@ import json
 import math
 import textwrap
 from collections.abc import Mapping
+from dataclasses import asdict
 
-from mlp_parity.harness.diagnosis import TOLERANCE
-from mlp_parity.harness.diagnosis.findings import Diagnosis
+from mlp_parity.harness.diagnosis import TOLERANCE, Diagnosis
 
 _FORMAT_VERSION = 1
 _WIDTH = 100
@@ -25,9 +25,15 @@ def as_text(diagnosis: Diagnosis) -> str:
         )
         for cause in diagnosis.causes
     ]
-    if diagnosis.unverified:
-        lines = [_wrap(f"{each.subject}: {each.reason}", "  ") for each in diagnosis.unverified]
-        blocks.append("\n".join(["Not verified:", *lines]))
+    lists = {"Not verified:": diagnosis.unverified, "Not offered:": diagnosis.not_offered}
+    for title, entries in lists.items():
+        if lines := [_wrap(f"{each.subject}: {each.reason}", "  ") for each in entries]:
+            blocks.append("\n".join([title, *lines]))
+    if diagnosis.scales:
+        scaled = " and ".join(diagnosis.scales)
+        blocks.append(
+            f"The port scales {scaled} inside, so scikit-learn was given the same scaler."
+        )
     return "\n\n".join([*blocks, _wrap(_verdict(diagnosis))])
 
 
@@ -64,9 +70,9 @@ def as_json(diagnosis: Diagnosis) -> str:
             {"id": cause.id, "found": cause.found, "expected": cause.expected, "fix": cause.fix}
             for cause in diagnosis.causes
         ],
-        "unverified": [
-            {"subject": each.subject, "reason": each.reason} for each in diagnosis.unverified
-        ],
+        "unverified": [asdict(each) for each in diagnosis.unverified],
+        "not_offered": [asdict(each) for each in diagnosis.not_offered],
+        "scales": diagnosis.scales,
         "differences": {
             name: gap if math.isfinite(gap) else None for name, gap in diagnosis.differences.items()
         },

@@ -35,6 +35,10 @@ class Comparison:
         return max((each.error for each in self.differences), default=None)
 
     @property
+    def is_same_model(self) -> bool:
+        return self.horizon is None and bool(self.differences) and self.first_departure is None
+
+    @property
     def holds(self) -> bool:
         metric_holds = bool(self.outputs) and all(output.holds for output in self.outputs)
         return metric_holds and self.first_departure is None

@@ -66,7 +66,9 @@ def _reach(
     errors.append(_error(first))
     is_long = (time.perf_counter() - start) * len(others) > _WORTH_SHARING_SECONDS
     workers = Workers(min(joblib.cpu_count(), len(others)) if is_long else 1)
-    errors += workers.map(_error, others, lambda done, total: on_seed(n_seeds - total + done))
+    for error in workers.map(_error, others):
+        errors.append(error)
+        on_seed(len(errors))
     own, spread = errors[0], np.std(errors, axis=0, ddof=1)
     return np.abs(np.mean(errors, axis=0) - own) + _DEVIATIONS * spread, own
 

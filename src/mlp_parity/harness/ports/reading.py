@@ -127,5 +127,4 @@ def _chain_layers(
 
 def as_array(tensor: torch.Tensor) -> np.ndarray:
     """A NumPy copy of a tensor; half precision, which NumPy may lack, becomes float32."""
-    tensor = tensor.detach().cpu()
-    return (tensor.float() if tensor.element_size() < 4 else tensor).numpy().copy()
+    return (tensor.float() if tensor.element_size() < 4 else tensor).numpy(force=True).copy("K")

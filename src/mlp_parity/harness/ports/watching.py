@@ -5,13 +5,18 @@ has modules, an optimiser or even autograd, nor what it calls its parameters.
 """
 
 import functools
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import torch
-from torch.overrides import TorchFunctionMode
+from torch.optim.optimizer import (
+    register_optimizer_step_post_hook,
+    register_optimizer_step_pre_hook,
+)
+from torch.overrides import TorchFunctionMode, _get_current_function_mode
 
 from mlp_parity.harness.ports.reading import as_array
 
@@ -90,10 +95,33 @@ class Watcher(TorchFunctionMode):
             self._product(*operands, result)
         return result
 
+    def __enter__(self) -> "Watcher":
+        self._away_in: threading.Thread | None = None
+        self._hooks = (
+            register_optimizer_step_pre_hook(self._look_away),
+            register_optimizer_step_post_hook(self._look_back),
+        )
+        return super().__enter__()
+
     def __exit__(self, kind: Any, error: Any, traceback: Any) -> None:
-        super().__exit__(kind, error, traceback)
+        for hook in self._hooks:
+            hook.remove()
+        if not self._away_in:
+            super().__exit__(kind, error, traceback)
         if kind is None:
             self._close()
+
+    def _look_away(self, optimizer: torch.optim.Optimizer, args: Any, kwargs: Any) -> None:
+        """Most of a step's calls are inside torch's own optimisers, which run no network."""
+        is_plain = type(optimizer).__module__.startswith("torch.") and len(args) + len(kwargs) == 1
+        if is_plain and _get_current_function_mode() is self:
+            super().__exit__(None, None, None)
+            self._away_in = threading.current_thread()
+
+    def _look_back(self, *_: object) -> None:
+        if self._away_in is threading.current_thread():
+            super().__enter__()
+            self._away_in = None
 
     def _close(self) -> None:
         finished, self._open, self._awaiting_bias = self._open, None, None

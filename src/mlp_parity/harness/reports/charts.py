@@ -1,4 +1,4 @@
-"""The geometry of the report's two charts. The template draws it."""
+"""The geometry of the report's charts. The template draws it."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ import numpy as np
 
 from mlp_parity.harness.goldens.differences import relative_errors, scale_of
 from mlp_parity.harness.judging.compare import Comparison
+from mlp_parity.harness.judging.verdicts import StepsSeen
 
 WIDTH, HEIGHT = 440, 160
 _BUCKETS = 55
@@ -74,7 +75,7 @@ def loss_chart(runs: Mapping[str, Comparison]) -> Chart:
 
 def error_chart(runs: Mapping[str, Comparison]) -> Chart | None:
     """Each epoch's error in the loss, as the exact tier measures it. None if no run shows one."""
-    errors = {name: _log_errors(run) for name, run in runs.items() if run.loss}
+    errors = {name: _log_errors(run) for name, run in runs.items() if run.loss and run.golden_loss}
     if not errors:
         return None
     tolerance = next((each.tolerance for run in runs.values() for each in run.differences), None)
@@ -96,6 +97,27 @@ def error_chart(runs: Mapping[str, Comparison]) -> Chart | None:
     curves = {name: _path(values, x, y) for name, values in errors.items()}
     line = (y.pixel(allowed), f"{tolerance:g}")
     return Chart(x_ticks, y_ticks, curves, horizon, tolerance=line, departures=departures)
+
+
+def step_chart(runs: Mapping[str, StepsSeen]) -> Chart | None:
+    """Each step's error as a multiple of its tolerance. None if no run shows one."""
+    shown = {name: run.errors for name, run in runs.items() if run.errors.worst}
+    if not shown:
+        return None
+    logs = {name: np.log10(np.clip(each.worst, 1e-6, 1e12)) for name, each in shown.items()}
+    top = 2 * math.ceil(max(1, *(values.max() for values in logs.values())) / 2)
+    y, last = _Axis(top, -6, HEIGHT), max(each.n_steps for each in shown.values())
+    x = _Axis(0, last, WIDTH)
+    y_ticks = [(y.pixel(p), f"1e{p}" if p else "1") for p in range(-6, top + 1, 2)]
+    x_ticks = [(x.pixel(step), f"{step:.0f}") for step in _round_values(0, last) if step % 1 == 0]
+    axes = {name: _Axis(0, last / each.stride, WIDTH) for name, each in shown.items()}
+    curves = {name: _path(values, axes[name], y) for name, values in logs.items()}
+    departures = [
+        (axes[name].pixel(index + 1), y.pixel(values[index]))
+        for name, values in logs.items()
+        for index in np.flatnonzero(values > 0)[:1]
+    ]
+    return Chart(x_ticks, y_ticks, curves, None, tolerance=(y.pixel(0), "1"), departures=departures)
 
 
 def _log_errors(run: Comparison) -> np.ndarray:

@@ -13,10 +13,10 @@ import jinja2
 from mlp_parity import __version__
 from mlp_parity.harness.goldens.traces import stage_of
 from mlp_parity.harness.judging.compare import Comparison
-from mlp_parity.harness.judging.verdicts import Outcome, Status, Verdict
+from mlp_parity.harness.judging.verdicts import Outcome, Status, StepsSeen, Verdict
 from mlp_parity.harness.reports import charts, text
 
-_PACKAGES = ("torch", "lightning", "numba", "numpy", "scikit-learn")
+_PACKAGES = ("torch", "lightning", "numba", "numpy")
 _PARTS = {
     "initial": "initial weights",
     "gradient": "first gradients",
@@ -28,6 +28,7 @@ _PARTS = {
     "end/n_iter": "stopping epoch",
     "end/predictions": "held-out predictions",
     "end": "final weights",
+    "settled": "final weights",
 }
 Cell = tuple[str, str]  # its text, and its class in the style sheet
 
@@ -45,6 +46,10 @@ class _CaseView:
     def runs(self) -> dict[str, Comparison]:
         return {name: each.comparison for name, each in self.verdicts.items() if each.comparison}
 
+    @cached_property
+    def steps(self) -> dict[str, StepsSeen]:
+        return {name: each.steps for name, each in self.verdicts.items() if each.steps}
+
     @property
     def trouble(self) -> Status | None:
         statuses = {verdict.status for verdict in self.verdicts.values()}
@@ -55,13 +60,13 @@ class _CaseView:
         return next(iter(self.verdicts.values()))
 
     def explanations(self) -> list[tuple[Status, list[str], Sequence[str]]]:
-        """Why subjects did not pass, once for all that did so in the same words."""
+        """Why subjects did not pass, or on what terms they did, once for all that are alike."""
         alike: dict[tuple[Status, tuple[str, ...]], list[str]] = {}
         for name, verdict in self.verdicts.items():
             if verdict.status is not Status.PASS:
-                lines = [verdict.reason] if verdict.reason else []
-                lines += text.findings(verdict.comparison) if verdict.comparison else []
-                alike.setdefault((verdict.status, tuple(lines)), []).append(name)
+                alike.setdefault((verdict.status, tuple(text.reasons(verdict))), []).append(name)
+            elif terms := text.terms_of(verdict):
+                alike.setdefault((verdict.status, tuple(terms)), []).append(name)
         return [(status, names, lines) for (status, lines), names in alike.items()]
 
     def next_commands(self) -> list[str]:
@@ -82,9 +87,9 @@ class _CaseView:
                 cell = ("differs" if worst.problem else size, "" if worst.holds else "fail")
                 rows.setdefault(part, {})[name] = cell
         for name, run in self.runs.items():
-            worst_output = max(run.outputs, key=lambda each: (not each.holds, abs(each.change)))
-            label = f"RMSE (±{100 * worst_output.tolerance:g}% allowed)"
-            cell = (f"{worst_output.change:+z.1%}", "" if worst_output.holds else "fail")
+            output = max(run.outputs, key=lambda each: each.share_used)
+            label = f"RMSE ({output.allowance} allowed)"
+            cell = (output.cell, "" if output.holds else "fail")
             rows.setdefault(label, {})[name] = cell
         return rows
 
@@ -97,8 +102,10 @@ def report(outcome: Outcome) -> str:
     suites: dict[str, list[_CaseView]] = {}
     for case in cases:
         suites.setdefault(case.suite, []).append(case)
-    conclusion, _, counts = text.summary(outcome).partition(": ")
     recorded = (text.versions(case.any_verdict.recorded_with) for case in cases)
+    packages = [*_PACKAGES]
+    if any("scikit-learn" in verdict.recorded_with for verdict in outcome.verdicts):
+        packages.append("scikit-learn")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -113,14 +120,14 @@ def report(outcome: Outcome) -> str:
     )
     return environment.get_template("report.html").render(
         outcome=outcome,
-        conclusion=conclusion,
-        counts=counts,
+        conclusion=text.CONCLUSIONS[outcome.exit_status],
+        counts=f"{text.counts(outcome)}. {text.proved(outcome)}",
         troubled=[c for each in (Status.FAIL, Status.ERROR) for c in cases if c.trouble is each],
         suites=suites,
         example=next((case for case in cases if case.runs), None),
         recorded_with=Counter(filter(None, recorded)),
         checked_with=text.versions(
-            {"mlp-parity": __version__} | {package: version(package) for package in _PACKAGES}
+            {"mlp-parity": __version__} | {package: version(package) for package in packages}
         ),
         machine=f"Python {platform.python_version()}, {platform.system()} {platform.machine()}",
         now=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",
@@ -129,4 +136,6 @@ def report(outcome: Outcome) -> str:
 
 def _part(array: str) -> str:
     stage = stage_of(array)
-    return _PARTS.get(array) or _PARTS.get(stage.partition("_")[0], stage.replace("_", " "))
+    return _PARTS.get(array.partition("@")[0]) or _PARTS.get(
+        stage.partition("_")[0], stage.replace("_", " ")
+    )

@@ -3,10 +3,13 @@
 import json
 import math
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from mlp_parity.harness.judging.verdicts import Outcome, Verdict
+from mlp_parity.harness.judging.verdicts import Outcome, StepsSeen, Verdict
 from mlp_parity.harness.reports.text import summary, tier
+
+if TYPE_CHECKING:
+    from mlp_parity.harness.judging.steps.findings import Cause
 
 FORMAT_VERSION = 1
 
@@ -27,10 +30,11 @@ def document(exit_status: int, in_words: str, **content: Any) -> str:
 
 def _verdict(verdict: Verdict) -> dict[str, Any]:
     entry = {name: value for name, value in vars(verdict).items() if name != "comparison"}
+    entry |= {"proved": verdict.proved, "steps": verdict.steps and _steps(verdict.steps)}
     if comparison := verdict.comparison:
         departure = comparison.first_departure
         entry |= {
-            "judged": tier(comparison),
+            "judged": tier(verdict),
             "horizon": comparison.horizon,
             "worst_error": comparison.worst_error,
             "first_departure": departure and asdict(departure),
@@ -38,6 +42,22 @@ def _verdict(verdict: Verdict) -> dict[str, Any]:
             "not_observed": comparison.not_observed,
         }
     return entry
+
+
+def _steps(steps: StepsSeen) -> dict[str, Any]:
+    return {
+        "n_steps": steps.n_steps,
+        "n_epochs": steps.n_epochs,
+        "worst_share_of_tolerance": max(steps.errors.worst, default=None),
+        "causes": [cause_entry(each) for each in steps.causes],
+        "departures": [cause_entry(each) for each in steps.departures],
+        "unverified": [asdict(each) for each in steps.unverified],
+        "own_scaling": steps.own_scaling,
+    }
+
+
+def cause_entry(cause: "Cause") -> dict[str, Any]:
+    return {name: value for name, value in vars(cause).items() if name != "unless"}
 
 
 def _strict(value: Any) -> Any:

@@ -1,61 +1,99 @@
 """Verdicts in words, for the terminal and for pytest."""
 
 import math
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from mlp_parity.harness.goldens.differences import Difference
 from mlp_parity.harness.goldens.traces import stage_of
 from mlp_parity.harness.judging.compare import Comparison
-from mlp_parity.harness.judging.verdicts import Outcome, Status, Verdict
+from mlp_parity.harness.judging.verdicts import Claim, Outcome, Status, Verdict
 
-_CONCLUSIONS = ("Parity holds", "Parity does not hold", "Parity is not shown")
+if TYPE_CHECKING:
+    from mlp_parity.harness.judging.steps.findings import Cause
+
+CONCLUSIONS = ("Parity holds", "Parity does not hold", "Parity is not shown")
 _STAGES = {
     "initial": "before the first step",
     "horizon": "at the horizon",
     "end": "at the end of the fit",
+    "settled": "at the end of the fit",
 }
 
 
 def report(outcome: Outcome) -> str:
     suites = [list(group) for _, group in groupby(outcome.verdicts, lambda each: each.suite)]
     sections = [
-        f"{outcome.descriptions.get(verdicts[0].suite, '')}\n{_suite_table(verdicts)}".lstrip()
+        f"{outcome.descriptions.get(verdicts[0].suite, '')}\n{table(suite_rows(verdicts))}".lstrip()
         for verdicts in suites
     ]
-    sections += _skipped(outcome.verdicts)
-    explained = set()
+    closing = f"{proved(outcome)}\n{summary(outcome)}".lstrip()
+    return "\n\n".join([*sections, *notes(outcome), *troubles(outcome), closing])
+
+
+def notes(outcome: Outcome) -> list[str]:
+    """What was skipped, and what a pass rests on, once for all the cases that share it."""
+    cases: dict[tuple[str, str], list[str]] = {}
+    for verdict in outcome.verdicts:
+        if verdict.status is Status.SKIP:
+            cases.setdefault(("Skipped", f"{verdict.reason}."), []).append(verdict.id)
+        for note in terms_of(verdict) if verdict.status is Status.PASS else ():
+            cases.setdefault(("For", note), []).append(verdict.id)
+    lines = [
+        f"Skipped {len(ids)}: {words}" if word == "Skipped" else f"{', '.join(ids)}: {words}"
+        for (word, words), ids in cases.items()
+    ]
+    return ["\n".join(lines)] if lines else []
+
+
+def troubles(outcome: Outcome) -> list[str]:
+    explained: dict[object, str] = {}
     for verdict in outcome.verdicts:
         # One broken golden is one problem, however many engines met it.
-        key = (verdict.subject, verdict.id) if verdict.status is Status.FAIL else verdict.reason
-        if verdict.status in (Status.FAIL, Status.ERROR) and key not in explained:
-            explained.add(key)
-            sections.append(explain(verdict))
-    return "\n\n".join([*sections, *outcome.problems, summary(outcome)])
+        is_own = verdict.status is Status.FAIL or verdict.comparison
+        if verdict.status in (Status.FAIL, Status.ERROR):
+            explained.setdefault(
+                (verdict.subject, verdict.id) if is_own else verdict.reason, explain(verdict)
+            )
+    return [*explained.values(), *outcome.problems]
 
 
 def summary(outcome: Outcome) -> str:
+    return f"{CONCLUSIONS[outcome.exit_status]}: {counts(outcome)}."
+
+
+def proved(outcome: Outcome) -> str:
+    """What the passes proved, or "" if there were none."""
+    claims = Counter(verdict.proved for verdict in outcome.verdicts)
+    parts = [f"{claim} ({claims[claim]})" for claim in Claim if claims[claim]]
+    return f"Proved: {', '.join(parts)}." if parts else ""
+
+
+def counts(outcome: Outcome) -> str:
     words = ("passed", "failed", "skipped", "could not be compared")
-    counts = [
+    parts = [
         f"{outcome.count(s)} {w}" for s, w in zip(Status, words, strict=True) if outcome.count(s)
     ]
     if outcome.problems:
-        counts.append(f"{len(outcome.problems)} other problem(s)")
+        parts.append(f"{len(outcome.problems)} other problem(s)")
     if not outcome.count(Status.PASS) + outcome.count(Status.FAIL):
-        counts.append("nothing was compared")
-    return f"{_CONCLUSIONS[outcome.exit_status]}: {', '.join(counts)}."
+        parts.append(
+            "nothing was shown"
+            if any(v.comparison for v in outcome.verdicts)
+            else "nothing was compared"
+        )
+    return ", ".join(parts)
 
 
 def explain(verdict: Verdict) -> str:
-    lines = [f"{verdict.status.upper()} {verdict.id} [{verdict.subject}]"]
-    if verdict.reason:
-        lines.append(verdict.reason)
-    if comparison := verdict.comparison:
-        lines += findings(comparison)
-        if comparison.not_observed:
+    lines = [f"{verdict.status.upper()} {verdict.id} [{verdict.subject}]", *reasons(verdict)]
+    if verdict.comparison:
+        if verdict.comparison.not_observed and not verdict.steps:
             stages = dict.fromkeys(
                 name if stage_of(name) == "end" else stage_of(name)
-                for name in comparison.not_observed
+                for name in verdict.comparison.not_observed
             )
             lines.append(f"not observed: {', '.join(stages)}")
         lines.append(f"golden: {verdict.golden_path} ({versions(verdict.recorded_with)})")
@@ -64,17 +102,54 @@ def explain(verdict: Verdict) -> str:
     return "\n  ".join(lines)
 
 
+def reasons(verdict: Verdict) -> list[str]:
+    """Why it did not pass: the broken rules first, since they say what to do."""
+    lines = []
+    for cause in verdict.steps.causes if verdict.steps else ():
+        lines += [
+            f"{cause.id}{place(cause)}: {cause.found}",
+            f"  {cause.expected}",
+            f"  fix: {cause.fix}",
+        ]
+    for each in verdict.steps.unverified if verdict.steps else ():
+        lines.append(f"not verified, {each.subject}: {each.reason}")
+    if verdict.reason:
+        lines.append(verdict.reason)
+    if verdict.shortened:
+        lines.append(f"judged exactly on {verdict.shortened}")
+    return [
+        *lines,
+        *(findings(verdict.comparison) if verdict.comparison else ()),
+        *terms_of(verdict),
+    ]
+
+
+def place(cause: "Cause") -> str:
+    parts = [f"{word} {n}" for word, n in (("epoch", cause.epoch), ("step", cause.step)) if n]
+    return f" at {', '.join(parts)}" if parts else ""
+
+
+def terms_of(verdict: Verdict) -> list[str]:
+    """What a reader must know besides the status."""
+    lines = []
+    if verdict.allowed:
+        seen = {cause.id for cause in verdict.steps.departures} if verdict.steps else set()
+        lines.append(
+            f"allowed: {', '.join(each + ' (seen)' * (each in seen) for each in verdict.allowed)}"
+        )
+    if verdict.steps and verdict.steps.own_scaling and verdict.steps.holds:
+        scaled = " and ".join(verdict.steps.own_scaling)
+        lines.append(f"the port scales {scaled} in its own way, and its steps were judged on that")
+    if verdict.status is Status.PASS and ":" in next(iter(verdict.recorded_with), ""):
+        lines.append(f"the golden is from {versions(verdict.recorded_with)}")
+    return lines
+
+
 def findings(comparison: Comparison) -> list[str]:
     lines = []
     if departure := comparison.first_departure:
         lines.append(f"the runs first part {describe(departure)}")
-    for index, output in enumerate(comparison.outputs):
-        lines.append(
-            f"held-out RMSE of output {index}: {output.rmse:.6g} for the golden's "
-            f"{output.golden_rmse:.6g}, a change of {output.change:+.2%}, "
-            f"{'within' if output.holds else 'OUTSIDE'} the tolerance of {output.tolerance:.2%}"
-        )
-    return lines
+    return lines + [output.describe() for output in comparison.outputs]
 
 
 def describe(difference: Difference) -> str:
@@ -89,27 +164,46 @@ def describe(difference: Difference) -> str:
     return f"{when}, in {difference.array}: {difference.problem or size}"
 
 
-def tier(comparison: Comparison) -> str:
+def tier(verdict: Verdict) -> str:
     """How the case was judged."""
-    if not comparison.differences:
-        return "metric"
+    comparison, steps = verdict.comparison, verdict.steps
+    rest = f"{steps.n_steps} steps" if steps else "metric"
+    if comparison is None or not comparison.differences:
+        return rest if steps or comparison else ""
+    if verdict.shortened:
+        return f"exact on {verdict.shortened}, then metric"
+    epochs = len(comparison.golden_loss)
     if comparison.horizon is None:
+        if steps:
+            return f"exact to the last epoch, {epochs}, and {rest}"
         if comparison.not_observed:
             return "exact, on what it shows"
-        return f"exact to the last epoch, {len(comparison.golden_loss)}"
+        return f"exact to the last epoch, {epochs}" if epochs else "exact"
     if comparison.horizon == 0:
-        return "exact at the start, then metric"
-    return f"exact to epoch {comparison.horizon} of {len(comparison.golden_loss)}, then metric"
+        return f"exact at the start, then {rest}"
+    return f"exact to epoch {comparison.horizon} of {epochs}, then {rest}"
+
+
+def claim(verdicts: Iterable[Verdict]) -> str:
+    """The least that a case's subjects proved, and how; if none passed, only how."""
+    judged = [each for each in verdicts if tier(each)]
+    passed = [each for each in judged if each.proved]
+    if len(passed) < len(judged) or not judged:
+        return next(map(tier, judged), "")
+    weakest = max(passed, key=lambda each: list(Claim).index(each.proved or Claim.SIMILAR))
+    return f"{weakest.proved}: {tier(weakest)}"
 
 
 def cell(verdict: Verdict) -> str:
-    """The status, with the largest exact error or else the largest change in held-out RMSE."""
+    """The status, with the broken rule, the largest exact error or the change in held-out RMSE."""
     word = "ok" if verdict.status is Status.PASS else verdict.status.upper().replace("SKIP", "skip")
+    if verdict.steps and verdict.steps.causes:
+        return f"{word} {verdict.steps.causes[0].id}"
     if (comparison := verdict.comparison) is None:
         return word
     error = comparison.worst_error
     if error is None or (not comparison.holds and not comparison.first_departure):
-        return f"{word} {max((each.change for each in comparison.outputs), key=abs):+.1%}"
+        return f"{word} {max(comparison.outputs, key=lambda each: each.share_used).cell}"
     return f"{word} {error:.0e}" if math.isfinite(error) else word
 
 
@@ -122,21 +216,11 @@ def table(rows: Sequence[Sequence[str]]) -> str:
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
 
 
-def _suite_table(verdicts: list[Verdict]) -> str:
+def suite_rows(verdicts: Sequence[Verdict]) -> list[list[str]]:
     subjects = list(dict.fromkeys(verdict.subject for verdict in verdicts))
     rows = [[verdicts[0].suite, *subjects, "judged"]]
     for case, group in groupby(verdicts, lambda verdict: verdict.case):
         by_subject = {verdict.subject: verdict for verdict in group}
         cells = [cell(by_subject[name]) if name in by_subject else "" for name in subjects]
-        tiers = (tier(each.comparison) for each in by_subject.values() if each.comparison)
-        rows.append([f"  {case}", *cells, next(tiers, "")])
-    return table(rows)
-
-
-def _skipped(verdicts: Sequence[Verdict]) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for verdict in verdicts:
-        if verdict.status is Status.SKIP:
-            by_reason.setdefault(verdict.reason, []).append(verdict.id)
-    lines = [f"Skipped {len(ids)}: {reason}." for reason, ids in by_reason.items()]
-    return ["\n".join(lines)] if lines else []
+        rows.append([f"  {case}", *cells, claim(by_subject.values())])
+    return rows

@@ -1,20 +1,57 @@
-"""Runs a user's port, which shows only its final weights and its predictions."""
+"""Calling a user's port on a case, as the case calls the reference."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy.sparse
 
 from mlp_parity.harness.errors import CannotRunError
 from mlp_parity.harness.families.mlp.calls import Calls, reference_params
 from mlp_parity.harness.families.mlp.tracer import named_layers
+from mlp_parity.harness.goldens import MLP_ESTIMATORS
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.traces import PREDICTIONS, Trace
-from mlp_parity.harness.ports import Port, linear_layers, port_predictions
+from mlp_parity.harness.ports import Port, linear_layers, port_predictions, port_probabilities
 
 
-def run_port(case: Case, port: Port) -> Trace:
-    if case.estimator not in ("train_residual_mlp", "MLPRegressor"):
-        raise CannotRunError(f"a port stands for MLPRegressor, and this is a {case.estimator}")
-    calls = Calls.of(case)
-    if calls != Calls(dtype=calls.dtype) or "sample_weight" in case.data:
-        raise CannotRunError("train(X, y, params) is one fit of dense rows without weights")
-    X, y = calls.features(case.data["X_train"]), case.data["y_train"]
-    module = port.train(X, y, reference_params(case))
-    predictions = port_predictions(module, calls.features(case.data["X_test"]))
-    return named_layers("end", linear_layers(module) or []) | {PREDICTIONS: predictions}
+@dataclass(frozen=True)
+class PortCall:
+    case: Case
+    port: Port
+    params: dict[str, Any]
+
+    @classmethod
+    def of(cls, case: Case, port: Port) -> "PortCall":
+        if case.estimator not in MLP_ESTIMATORS:
+            raise CannotRunError(f"a port stands for scikit-learn's MLP, not for {case.estimator}")
+        if ((calls := Calls.of(case)).method, calls.calls) != ("fit", 1):
+            raise CannotRunError("a port is one fit, and this case continues a fit")
+        return cls(case, port, reference_params(case))
+
+    def with_params(self, **params: Any) -> "PortCall":
+        case = replace(self.case, params=self.case.params | params)
+        return PortCall(case, self.port, self.params | params)
+
+    def rows(self, name: str) -> Any:
+        X = Calls.of(self.case).features(self.case.data[name])
+        return X.toarray() if scipy.sparse.issparse(X) else X
+
+    def train(self, **options: Any) -> Any:
+        data, classes = self.case.data, self.case.is_classification
+        options |= {"classes": classes, "sample_weight": data.get("sample_weight")}
+        return self.port.train(self.rows("X_train"), data["y_train"], self.params, **options)
+
+    def predict(self, model: Any) -> np.ndarray:
+        if not self.case.is_classification:
+            return port_predictions(model, self.rows("X_test"))
+        return port_probabilities(model, self.rows("X_test"), self.case.data["y_train"].ndim == 2)
+
+    def end_of(self, model: Any, predictions: np.ndarray) -> Trace:
+        """What a trained model shows. Beside scalers, its layers need not be the network's own."""
+        layers = None if self.case.model else linear_layers(model)
+        return named_layers("end", layers or []) | {PREDICTIONS: predictions}
+
+    def run(self) -> Trace:
+        model = self.train()
+        return self.end_of(model, self.predict(model))
