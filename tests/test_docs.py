@@ -30,7 +30,7 @@ def test_the_readme_from_top_to_bottom(tmp_path):
     (tmp_path / "my_port.py").write_text(*blocks(PAGES[0], "py"))
     for command, status, words in [
         ("check notebook --engine compiled", 0, "Parity holds"),
-        ("check notebook --port my_port:train", 1, "next: mlp-parity diagnose my_port:train"),
+        ("check notebook --port my_port:train", 1, "penalty-scale at epoch 1, step 1: your L2"),
         ("diagnose my_port:train", 1, "your L2 term is 200 times scikit-learn's"),
     ]:
         result = run_python("-m", "mlp_parity.cli", *command.split(), cwd=tmp_path)

@@ -38,6 +38,7 @@ MISTAKES = {
     "misaligned-targets": "loss-function",
     "leaky-activation": "architecture",
     "stock-init": "init",
+    "stock-biases": "init",
     "half-batches": "batch-size",
     "drop-last": "drop-last",
     "rows-left-out": "training-rows",
@@ -81,7 +82,8 @@ def network(sizes, activation, mistakes):
         layer = nn.Linear(fan_in, fan_out)
         bound = math.sqrt((2 if activation == "logistic" else 6) / (fan_in + fan_out))
         for tensor in () if "stock-init" in mistakes else layer.parameters():
-            nn.init.uniform_(tensor, -bound, bound)
+            if tensor.ndim == 2 or "stock-biases" not in mistakes:
+                nn.init.uniform_(tensor, -bound, bound)
         leaky = "leaky-activation" in mistakes
         modules += [layer, nn.LeakyReLU() if leaky else ACTIVATIONS[activation]()]
     return nn.Sequential(*modules[:-1])

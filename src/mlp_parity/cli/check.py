@@ -46,7 +46,12 @@ def add_parser(commands: Any) -> None:
     add_reports(parser)
     parser.add_argument("--html", type=Path, metavar="FILE", help="also write a one-page report")
     workers = parser.add_mutually_exclusive_group()
-    workers.add_argument("--jobs", type=int, default=1, metavar="N", help="processes; -1 for all")
+    workers.add_argument(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="processes; -1 for all. Default: all for a long check of our engines",
+    )
     workers.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
     parser.set_defaults(run=run)
 
@@ -81,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
             args.suites,
             subjects,
             terms=terms,
-            workers=Workers(args.jobs, args.scheduler),
+            workers=Workers(args.jobs or (1 if args.port else None), args.scheduler),
             on_progress=on_progress,
             on_suite=announce_suite,
         )

@@ -91,7 +91,7 @@ def _predictions_around_peak(survey: ProbeRun) -> tuple[np.ndarray, np.ndarray, 
         if not (fit.knows_scores and epochs[1] in fit.after_epoch and fit.ledger.n_held_out):
             return None
         rows = fit.targets.row_of[fit.ledger.held_out]
-        peak, later = (fit.predictions(fit.after_epoch[n])[0][rows] for n in epochs)
+        peak, later = (fit.predictor.predictions(fit.after_epoch[n])[0][rows] for n in epochs)
         return rows, peak, later
     fits = [survey.probe.varied("", max_iter=n).reference(problem.X, problem.y) for n in epochs]
     rng = np.random.RandomState(problem["random_state"])

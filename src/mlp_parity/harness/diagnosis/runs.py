@@ -51,7 +51,7 @@ class ProbeRun:
     def _scalings(self) -> Iterator[tuple[Scaling, Scaling]]:
         """The port's own, or if it was not seen, with and without standardising."""
         if self.fit:
-            yield self.fit.X_scaling, self.fit.targets.scaling
+            yield self.fit.rows.scaling, self.fit.targets.scaling
             return
         problem = self.probe.problem
         X, y = (

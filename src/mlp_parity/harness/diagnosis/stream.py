@@ -49,7 +49,7 @@ def _precision(fit: WatchedFit) -> Iterator[Finding]:
     assert fit.first is not None
     kinds, first, last = fit.ledger.firsts[0].batches[0], fit.first.layers[0], fit.first.layers[-1]
     kinds = kinds[: len(first.input)]
-    rows = fit.X_scaling.apply(fit.rows.X[fit.targets.row_of[kinds]])
+    rows = fit.rows.scaling.apply(fit.rows.X[fit.targets.row_of[kinds]])
     if fit.first.bits < 64:
         yield _cause("dtype", "given float64 data, your port computes in float32")
     elif np.abs(first.input - rows).max() > 1e-11:

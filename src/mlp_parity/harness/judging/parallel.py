@@ -7,11 +7,16 @@ from typing import Any
 import joblib
 
 from mlp_parity.common.cluster import on_dask
+from mlp_parity.common.threads import thread_share
+
+_WORTH_STARTING = 60
 
 
 @dataclass(frozen=True)
 class Workers:
-    jobs: int = 1
+    """With `jobs` None, many items get a process for each core that we may use."""
+
+    jobs: int | None = 1
     scheduler: str | None = None
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
@@ -21,4 +26,5 @@ class Workers:
             with on_dask(self.scheduler):
                 yield from joblib.Parallel(batch_size=1, return_as="generator")(tasks)
         else:
-            yield from joblib.Parallel(self.jobs, return_as="generator")(tasks)
+            jobs = self.jobs or (min(thread_share(), 8) if len(tasks) >= _WORTH_STARTING else 1)
+            yield from joblib.Parallel(jobs, batch_size=1, return_as="generator")(tasks)

@@ -8,7 +8,7 @@ from mlp_parity.harness.families.mlp.wrappers import whole_model
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.traces import Recording, Trace
 from mlp_parity.harness.judging.compare import compare
-from mlp_parity.harness.judging.magnified import with_magnified
+from mlp_parity.harness.judging.further_fits import narrow_start, with_magnified
 from mlp_parity.harness.judging.shortened import shortened_fit
 from mlp_parity.harness.judging.steps.fit import Brief
 from mlp_parity.harness.judging.steps.watch import WatchedRun, watch
@@ -67,7 +67,8 @@ def _judge_seen(
     if comparison.is_same_model:
         # Nothing that the steps left open can matter then.
         return _concluded(verdict, comparison=comparison, steps=replace(steps, unverified=()))
-    steps = steps_seen(run, with_magnified(call, run, verdict.allowed), verdict.allowed)
+    findings = [*with_magnified(call, run, verdict.allowed), *narrow_start(call, run)]
+    steps = steps_seen(run, findings, verdict.allowed)
     reason = ""
     if terms.steps_only:
         comparison = replace(comparison, differences=[], not_observed=[])

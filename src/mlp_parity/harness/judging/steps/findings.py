@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from mlp_parity.harness.judging.steps.epochs import Epoch
-    from mlp_parity.harness.judging.steps.fit import Reading, WatchedFit
+    from mlp_parity.harness.judging.steps.fit import WatchedFit
     from mlp_parity.harness.judging.steps.following import Departure
+    from mlp_parity.harness.judging.steps.reading import Reading
     from mlp_parity.harness.judging.steps.update import Steps, Update
 
 UNEXPLAINED = "unexplained"

@@ -1,4 +1,4 @@
-"""One network's fit, judged pass by pass. Nothing that is kept grows with the number of steps."""
+"""One network's fit, judged pass by pass. It keeps a few numbers an epoch, and none a step."""
 
 import hashlib
 from collections.abc import Collection
@@ -11,22 +11,21 @@ import numpy as np
 from mlp_parity.harness.judging.steps.epochs import Ledger
 from mlp_parity.harness.judging.steps.findings import Fault, Finding, Rule, Seen, Unverified
 from mlp_parity.harness.judging.steps.following import Follower
-from mlp_parity.harness.judging.steps.network import SeenNetwork, column_norms, stacked
+from mlp_parity.harness.judging.steps.predicting import Predictor
 from mlp_parity.harness.judging.steps.problem import SINGLE, Problem
-from mlp_parity.harness.judging.steps.rows import RowFinder, Scaling
+from mlp_parity.harness.judging.steps.reading import OutOfSight, Reading, StepReader
+from mlp_parity.harness.judging.steps.rows import RowFinder
 from mlp_parity.harness.judging.steps.rules import RULES
 from mlp_parity.harness.judging.steps.scores import (
     TRAINING_LOSS,
     LossMeter,
     Score,
-    Validator,
     data_loss,
 )
 from mlp_parity.harness.judging.steps.stopping import Course
-from mlp_parity.harness.judging.steps.targets import TargetFinder, round_factor
+from mlp_parity.harness.judging.steps.targets import TargetFinder
 from mlp_parity.harness.judging.steps.update import Frame, Step, Update
 from mlp_parity.harness.ports.watching import Pass
-from mlp_parity.mlp.rules.forward import activate
 
 # float64's own unit is 1e-16; this leaves room for libraries' differing tanh and exp.
 _UNITS = {32: SINGLE, 64: 1e-14}
@@ -37,10 +36,6 @@ _TESTING = {
 }
 
 
-class OutOfSight(Exception):
-    """The fit cannot be followed, for the reason given."""
-
-
 class Brief(NamedTuple):
     """The departures that are `allowed`, the epochs whose weights to keep, and whether a wrong
     update is worth the search that `explains` it."""
@@ -48,16 +43,6 @@ class Brief(NamedTuple):
     allowed: Collection[str] = ()
     kept_epochs: Collection[int] = ()
     explains: bool = True
-
-
-class Reading(NamedTuple):
-    """What the passes of one step showed. `kinds` is None for rows that cannot be placed."""
-
-    network: SeenNetwork
-    kinds: np.ndarray | None
-    raw: np.ndarray
-    delta: np.ndarray | None = None
-    slope: float | None = None
 
 
 class Returned(NamedTuple):
@@ -91,7 +76,7 @@ class WatchedFit:
         self._rows_waiting = 0
         self._pending: Step | None = None
         self._seen_after: np.ndarray | None = None
-        self._factor = 1.0
+        self._reader = StepReader(problem, self.rows, self.targets, self.ledger)
 
     @property
     def findings(self) -> list[Finding]:
@@ -148,37 +133,10 @@ class WatchedFit:
             reason = "they are too small to tell from the rounding of the weights"
             self._findings["steps", Unverified] = Unverified("the steps", reason)
 
-    def outputs(
-        self, weights: np.ndarray, X: np.ndarray, unit: float
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The network's raw outputs for rows in the reference's units, and their rounding."""
-        scaling = self.X_scaling
-        error = self.rows.rounding(scaling) * scaling.scale * (unit / SINGLE / 4)
-        return self.network.outputs(weights, scaling.apply(X), error, unit)
-
-    def predictions(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """What these weights predict for `X_new` in the user's units, and within what."""
-        raw, error = self.outputs(weights, self.problem.X_new, SINGLE)
-        values, moved = self._in_units(raw), self._in_units(raw + 2 * error)
-        if self.problem.output == "softmax":
-            moved = values * np.exp(4 * error.max(axis=1, keepdims=True).clip(max=50))
-        size = np.abs(values).max(axis=0) if not self.problem.classes else 1
-        return values, np.abs(moved - values) + 32 * SINGLE * size
-
-    @property
-    def X_scaling(self) -> Scaling:
-        return self.rows.scaling or Scaling.none(self.problem.X.shape[1])
-
-    def _in_units(self, raw: np.ndarray) -> np.ndarray:
-        values = self.targets.scaling.undo(activate(self.problem.output, raw.copy()))
-        return self.problem.in_units(
-            np.hstack([1 - values, values]) if self.problem.is_binary else values
-        )
-
     def _take_step(self, passes: list[Pass]) -> None:
         if not self.is_followed:
             return
-        weights, reading = passes[0].weights, self._read(passes)
+        weights, reading = passes[0].weights, self._reader.read(passes)
         if self.first is None:
             self._begin(passes[0], reading)
         self._settle(weights if reading.network.units == self.network.units else None)
@@ -197,7 +155,7 @@ class WatchedFit:
             return
         self.ledger.add(reading.kinds)
         self._measure_loss(step, reading.kinds, reading.raw)
-        self._pending, self._seen_after, self._factor = step, None, step.factor
+        self._pending, self._seen_after = step, None
         if self.follower is None:
             layout, problem = self.network.layout, self.problem
             is_matrix = np.arange(layout.n_weights) < layout.n_penalised
@@ -213,62 +171,33 @@ class WatchedFit:
         if reading.kinds is None and first.units[-1] == self.problem.units[-1]:
             raise OutOfSight("its first batch is not made of rows of X, scaled or not")
         self.first, self.network, self.unit = first, reading.network, _UNITS[first.bits]
+        self.predictor = Predictor(self.problem, self.network, self.rows, self.targets, self.ledger)
         self._meter = LossMeter(first.units[-1], self.unit, self.problem.classes)
 
-    def _read(self, passes: list[Pass]) -> Reading:
-        network = SeenNetwork.of(passes[0], self.problem["activation"], self.n_steps % 32 == 0)
-        raw = stacked([each.layers[-1].output for each in passes]).astype(np.float64)
-        groups = self.rows.groups(stacked([each.layers[0].input for each in passes]))
-        if groups is None or raw.shape[1] != self.problem.units[-1]:
-            return Reading(network, None, raw)
-        deltas = [delta for each in passes if (delta := each.layers[-1].delta) is not None]
-        delta = stacked(deltas).astype(np.float64) if len(deltas) == len(passes) else None
-        kinds, slope = self.targets.read(groups, activate(self.problem.output, raw.copy()), delta)
-        if slope is None and (delta is None or passes[0].by_hand):
-            if self.targets.is_ambiguous(groups):
-                raise OutOfSight("X has equal rows, and no gradient shows which of them is which")
-            delta = None
-        elif slope is None:
-            kinds = self.ledger.deal(groups)
-        return Reading(network, kinds, raw, delta, slope)
-
     def _step(self, passes: list[Pass], reading: Reading, starts_epoch: bool) -> Step | None:
-        if reading.kinds is None or reading.network.units != self.network.units:
+        if reading.network.units != self.network.units:
             return None
-        weight, y = self.targets.weight[reading.kinds], self.targets.y[reading.kinds]
-        total, factor = float(weight.sum()), self._factor
-        if reading.slope:
-            factor = round_factor(reading.slope * total, total, y.shape[1], 1e-4)
-        if reading.delta is not None:
-            # It has been held against the loss, and it is free of the outputs' rounding.
-            delta = reading.delta / factor
-            sizes = column_norms(delta)
-        else:
-            predicted, share = (
-                activate(self.problem.output, reading.raw.copy()),
-                weight[:, None] / total,
-            )
-            delta, sizes = (
-                share * (predicted - y),
-                column_norms(share * (np.abs(predicted) + np.abs(y))),
-            )
-        parts, start = [], 0
-        for each in passes:
-            own = delta[start : (start := start + len(each.layers[0].input))]
-            if (part := reading.network.gradient(each, own, sizes, factor)) is None:
-                return None
-            parts.append(part)
-        gradient, noise = parts[0] if len(parts) == 1 else np.sum(parts, axis=0)
-        noise *= self.unit * (8 + 2 * np.sqrt(len(y)))
-        epoch, rate, weights = self.ledger.current.number, self.course.rates[0], passes[0].weights
-        facts = (self.n_steps, epoch, starts_epoch, len(y), total, factor, rate)
-        return Step(*facts, weights, gradient, noise, change=np.zeros(len(weights)))
+        if (gradient := self._reader.gradient(passes, reading, self.unit)) is None:
+            return None
+        return Step(
+            number=self.n_steps,
+            epoch=self.ledger.current.number,
+            starts_epoch=starts_epoch,
+            rows=len(reading.raw),
+            total_weight=gradient.total_weight,
+            factor=gradient.factor,
+            rate=self.course.rates[0],
+            weights=passes[0].weights,
+            gradient=gradient.values,
+            noise=gradient.noise,
+            change=np.zeros(len(gradient.values)),
+        )
 
     def _would_stand_still(self, seen: Pass) -> bool:
         if self.follower is None or self.problem["solver"] != "sgd":
             return False
         self._settle(seen.weights)
-        step = self._step([seen], self._read([seen]), starts_epoch=False)
+        step = self._step([seen], self._reader.read([seen]), starts_epoch=False)
         slowest = self.course.rates[-1] / (5 if self.problem["learning_rate"] == "adaptive" else 1)
         return step is not None and not self.follower.misses(replace(step, rate=slowest)).any()
 
@@ -288,6 +217,8 @@ class WatchedFit:
 
     def _last_weights(self, step: Step, follower: Follower) -> np.ndarray:
         """Where the last step led. What was returned may have been restored or changed since."""
+        if not follower.is_on_track:
+            follower.flush()
         inferred = step.weights + follower.expect(step).change
         seen, after = self.returned and self.returned.seen, self._seen_after
         if after is None and seen and seen.units == self.network.units:
@@ -303,12 +234,8 @@ class WatchedFit:
         return inferred
 
     def predicts_from(self, weights: np.ndarray) -> bool:
-        if self.returned is None or None in self.network.activations:
-            return False
-        expected, tolerance = self.predictions(weights)
-        obtained = self.returned.predictions
-        return obtained.shape == expected.shape and bool(
-            (np.abs(obtained - expected) <= tolerance).all()
+        return self.returned is not None and self.predictor.gives(
+            weights, self.returned.predictions
         )
 
     @cached_property
@@ -356,20 +283,10 @@ class WatchedFit:
         self.after_epoch[epoch.number] = weights
         self.after_epoch = {n: each for n, each in self.after_epoch.items() if n in kept}
 
-    @cached_property
-    def _validation(self) -> tuple[np.ndarray, Validator] | None:
-        kinds, targets = self.ledger.held_out, self.targets
-        if kinds is None or len(kinds) < 2 or None in self.network.activations:
-            return None
-        validator = Validator(self.problem.output, targets.y[kinds], targets.weight[kinds])
-        return self.rows.X[targets.row_of[kinds]], validator
-
     def _validate(self, weights: np.ndarray, training_score: float) -> Score:
-        if self._validation is None:
+        if (score := self.predictor.validation_score(weights, self.unit)) is None:
             self.knows_scores = False
             return Score(0.0, 0.0, 0.0, {})
-        X, validator = self._validation
-        score = validator.score(*self.outputs(weights, X, self.unit), self.unit)
         if self.last_is_inferred and self.follower and not self.follower.is_on_track:
             score = score._replace(low=-np.inf, high=np.inf)
         return score._replace(rivals=score.rivals | {TRAINING_LOSS: training_score})

@@ -1,6 +1,5 @@
 """The port's network, read off its passes, and the arithmetic on it with bounds on its rounding."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import pairwise
@@ -89,10 +88,10 @@ class SeenNetwork:
     def gradient(
         self, seen: Pass, delta: np.ndarray, sizes: np.ndarray, factor: float
     ) -> tuple[np.ndarray, np.ndarray] | None:
-        """Backpropagate `delta`. Return the gradient, and what its rounding is proportional to.
+        """Backpropagate `delta`. Return the gradient, and a bound on its rounding.
 
-        `sizes` is the norm, for each output, of what was added up to make `delta`. Across a foreign
-        activation the port's own gradient is taken, over its loss's `factor`, if it was seen.
+        `sizes` bounds the rounding in each column of `delta`. Across a foreign activation the
+        port's own gradient is taken, over its loss's `factor`, if it was seen.
         """
         gradient, bound = np.empty(len(seen.weights)), np.empty(len(seen.weights))
         gradients, bounds = self.layers(gradient), self.layers(bound)
@@ -109,11 +108,12 @@ class SeenNetwork:
             if name := self.activations[index - 1]:
                 delta = delta @ layer.weights.T
                 delta *= _SLOPES[name](layer.input)
-                sizes = np.sqrt(np.square(layer.weights) @ (sizes**2).astype(delta.dtype))
+                sizes = np.sqrt(np.square(layer.weights) @ sizes**2)
                 sizes = sizes * (norms > 0) if name == "relu" else sizes
             elif (own := seen.layers[index - 1].delta) is not None:
+                share = np.linalg.norm(sizes) / np.linalg.norm(delta)
                 delta = own / factor
-                sizes = column_norms(delta)
+                sizes = share * column_norms(delta)
             else:
                 return None
         return gradient, bound
@@ -124,7 +124,3 @@ _shared = lru_cache(maxsize=8)(SeenNetwork)
 
 def column_norms(values: np.ndarray) -> np.ndarray:
     return np.sqrt(np.einsum("ij,ij->j", values, values), dtype=np.float64)
-
-
-def stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
-    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)

@@ -79,7 +79,7 @@ class RowFinder:
 
     def __init__(self, X: np.ndarray, raw: Any) -> None:
         self.X = X.astype(np.float64, copy=False)
-        self.scaling: Scaling | None = None
+        self.scaling = Scaling.none(X.shape[1])
         self._to_raw = scaling_to_raw(self.X, raw)
         spread = self.X.std(axis=0)
         self._spread = np.where(spread > 0, spread, 1)
@@ -90,7 +90,7 @@ class RowFinder:
         self._order = np.argsort(keys)
         keys = keys[self._order]
         self._midpoints = (keys[1:] + keys[:-1]) / 2
-        close = self.rounding(Scaling.none(X.shape[1]))
+        close = self.rounding(self.scaling)
         near = np.flatnonzero(np.diff(keys) <= close @ np.abs(self._direction))
         starts = np.ones(len(X), bool)
         gaps = np.abs(self.X[self._order[near + 1]] - self.X[self._order[near]])
@@ -117,7 +117,7 @@ class RowFinder:
         if not np.isfinite(seen).all():
             return None
         starts = []
-        for scaling in [self.scaling] if self.scaling else usual_scalings(self.X, self._to_raw):
+        for scaling in [self.scaling] if self._as_seen else usual_scalings(self.X, self._to_raw):
             starts.append(scaling)
             rows = self._look_up(seen, scaling)
             if rows.min() >= 0:

@@ -15,7 +15,7 @@ _FEWEST_TO_FIT = 6
 _MOST_SLOPES = 64
 
 
-class Batch(NamedTuple):
+class TargetsRead(NamedTuple):
     """`slope` is the gradient over weight · (prediction − y), or None if that is no constant."""
 
     kinds: np.ndarray
@@ -54,21 +54,23 @@ class TargetFinder:
     def is_ambiguous(self, groups: np.ndarray) -> bool:
         return bool((self._n_kinds[groups] > 1).any())
 
-    def read(self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray | None) -> Batch:
+    def read(
+        self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray | None
+    ) -> TargetsRead:
         if delta is None:
-            return Batch(self._first_kind[groups], None)
+            return TargetsRead(self._first_kind[groups], None)
         batch = self._read(groups, predicted, delta)
         if batch.slope is None and not self._is_settled and self.problem.output == "identity":
             batch = self._read_scaled(groups, predicted, delta) or batch
         self._is_settled = True
         return batch
 
-    def _read(self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray) -> Batch:
+    def _read(self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray) -> TargetsRead:
         """Try the last batch's slope, then each that one telling row allows."""
         last = self._slope / len(groups)
         kinds = self._assign(groups, predicted, delta, last)
         if self._fits(kinds, predicted, delta, last):
-            return Batch(kinds, last)
+            return TargetsRead(kinds, last)
         size, choices = np.abs(delta).max(axis=1), self._n_kinds[groups]
         row = int(np.argmax(size / choices**2))
         column = int(np.abs(delta[row]).argmax())
@@ -84,8 +86,8 @@ class TargetFinder:
                 slope = float(np.vdot(delta, errors) / np.vdot(errors, errors))
             if slope > 0 and self._fits(guess, predicted, delta, slope):
                 self._slope = slope * len(groups)
-                return Batch(guess, slope)
-        return Batch(kinds, None)
+                return TargetsRead(guess, slope)
+        return TargetsRead(kinds, None)
 
     def _assign(
         self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray, slope: float
@@ -112,7 +114,7 @@ class TargetFinder:
 
     def _read_scaled(
         self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray
-    ) -> Batch | None:
+    ) -> TargetsRead | None:
         scalings = list(usual_scalings(self.problem.targets, self._to_raw))
         for scaling in [*scalings[1:], *self._regressed(groups, predicted, delta)]:
             self._scale(scaling)

@@ -8,8 +8,9 @@ import numpy as np
 
 from mlp_parity.common.threads import one_blas_thread
 from mlp_parity.harness.judging.steps.findings import Finding
-from mlp_parity.harness.judging.steps.fit import Brief, OutOfSight, Returned, WatchedFit
+from mlp_parity.harness.judging.steps.fit import Brief, Returned, WatchedFit
 from mlp_parity.harness.judging.steps.problem import Problem
+from mlp_parity.harness.judging.steps.reading import OutOfSight
 from mlp_parity.harness.ports import PortError
 from mlp_parity.harness.ports.watching import Pass, Watcher
 

@@ -13,7 +13,8 @@ from mlp_parity.harness.judging.steps.rules.network import IMPLAUSIBLE, is_unifo
 
 if TYPE_CHECKING:
     from mlp_parity.harness.judging.steps.epochs import Epoch
-    from mlp_parity.harness.judging.steps.fit import Reading, WatchedFit
+    from mlp_parity.harness.judging.steps.fit import WatchedFit
+    from mlp_parity.harness.judging.steps.reading import Reading
 
 # A test of every epoch has thousands of chances to go off, so it asks for more.
 _SURPRISE = -math.log(IMPLAUSIBLE / 1e4)

@@ -114,7 +114,9 @@ def _predictions(fit: WatchedFit) -> Seen:
         return
     if (weights := fit.final_weights) is not None and fit.predicts_from(weights):
         return
-    doubts = ("unexplained",) * fit.last_is_inferred
+    if fit.last_is_inferred and fit.follower and fit.follower.is_lost:
+        yield Unverified("returned-model", "the weights after the last step were not seen")
+        return
     seen, obtained = fit.returned.seen, fit.returned.predictions
     if (
         weights is None
@@ -125,10 +127,10 @@ def _predictions(fit: WatchedFit) -> Seen:
         trained = fit.after_epoch[_right_epochs(fit)[-1]]
         place = fit.network.name_of(int(np.abs(seen.weights - trained).argmax()))
         yield Fault(
-            f"the weights returned are those of no epoch's end; {place} differ most", unless=doubts
+            f"the weights returned are those of no epoch's end; {place} differ most",
         )
         return
-    expected, _ = fit.predictions(
+    expected, _ = fit.predictor.predictions(
         fit.after_epoch[_right_epochs(fit)[-1]] if weights is None else weights
     )
     if obtained.shape != expected.shape:
@@ -140,7 +142,6 @@ def _predictions(fit: WatchedFit) -> Seen:
     yield Fault(
         f"for held-out row {row} the model predicts {obtained[row, column]:.6g}, and the trained "
         f"network gives {expected[row, column]:.6g}",
-        unless=doubts,
     )
 
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
+from scipy.special import gammaincc
 
 from mlp_parity.harness.judging.steps.findings import Fault, Rule, Seen
 from mlp_parity.harness.judging.steps.network import activation_between
@@ -13,7 +14,8 @@ from mlp_parity.harness.judging.steps.problem import SINGLE
 from mlp_parity.harness.judging.steps.rows import Scaling
 
 if TYPE_CHECKING:
-    from mlp_parity.harness.judging.steps.fit import Reading, WatchedFit
+    from mlp_parity.harness.judging.steps.fit import WatchedFit
+    from mlp_parity.harness.judging.steps.reading import Reading
 
 # How unlikely a sample must be, under the right distribution, to be called wrong.
 IMPLAUSIBLE = 1e-9
@@ -82,6 +84,16 @@ def _distribution_faults(arrays: dict[str, np.ndarray]) -> Iterator[str]:
             yield f"{name} all start at one value"
 
 
+def narrowness(starts: Sequence[dict[str, np.ndarray]]) -> tuple[float, str]:
+    """The chance that the weights, or the biases, would stay this far inside their bounds."""
+    chances = []
+    for kind in ("weights", "biases"):
+        arrays = [array for start in starts for name, array in start.items() if kind in name]
+        shortfall = sum(-len(array) * np.log(np.abs(array).max()) for array in arrays)
+        chances.append((float(gammaincc(len(arrays), max(shortfall, 0))) if arrays else 1, kind))
+    return min(chances)
+
+
 def is_uniform(values: np.ndarray) -> bool:
     """On (0, 1), by the Dvoretzky–Kiefer–Wolfowitz bound."""
     n = len(values)
@@ -120,7 +132,7 @@ def own_scalings(fit: WatchedFit) -> dict[str, float]:
 
     X, y = fit.rows.X, fit.problem.targets
     distances = {
-        "X": beyond_rounding(fit.X_scaling, X, fit.rows.rounding(fit.X_scaling)),
+        "X": beyond_rounding(fit.rows.scaling, X, fit.rows.rounding(fit.rows.scaling)),
         "y": beyond_rounding(fit.targets.scaling, y, 16 * SINGLE * np.abs(y).max(axis=0)),
     }
     return {name: distance for name, distance in distances.items() if distance}

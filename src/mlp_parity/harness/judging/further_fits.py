@@ -1,8 +1,4 @@
-"""Watching a few more steps, with alpha and epsilon as large as the gradient.
-
-At their usual sizes, and on unscaled data above all, their effect can be below the rounding of a
-step. A mistake in them would then pass unseen, or look like another.
-"""
+"""Short further fits, for what the case's own fit leaves too faint to judge."""
 
 import math
 from collections.abc import Collection
@@ -11,9 +7,18 @@ from dataclasses import replace
 import numpy as np
 
 from mlp_parity.harness.families.mlp.port import PortCall
-from mlp_parity.harness.judging.steps.findings import UNEXPLAINED, Cause, Finding, Unverified
+from mlp_parity.harness.judging.steps.findings import (
+    UNEXPLAINED,
+    Cause,
+    Fault,
+    Finding,
+    Unverified,
+    settled,
+)
 from mlp_parity.harness.judging.steps.fit import Brief
 from mlp_parity.harness.judging.steps.following import Follower
+from mlp_parity.harness.judging.steps.rules import RULES
+from mlp_parity.harness.judging.steps.rules.network import IMPLAUSIBLE, initial_values, narrowness
 from mlp_parity.harness.judging.steps.watch import WatchedRun, watch
 from mlp_parity.harness.ports import PortError
 
@@ -23,18 +28,33 @@ _RULES_OF = {
 }
 _SHOWN = {*_RULES_OF["alpha"], *_RULES_OF["epsilon"], "loss-factor", UNEXPLAINED}
 _STEPS = 12
+_DOUBTFUL, _MORE_STARTS = 0.05, 12
 
 
 def with_magnified(call: PortCall, run: WatchedRun, allowed: Collection[str]) -> list[Finding]:
-    """The run's findings, and those of the magnified steps."""
+    """The run's findings, and those of a few more steps with alpha and epsilon made large.
+
+    At their usual sizes, and on unscaled data above all, their effect can be below the rounding of
+    a step. A mistake in them would then pass unseen, or look like another.
+    """
     findings, follower = run.findings, run.fits[0].follower
     broken = {each.id for each in findings if isinstance(each, Cause)} - {*allowed}
     if follower is None or not run.fits[0].ledger.firsts or broken - _SHOWN:
         return findings
     if not (params := _larger_settings(follower)):
         return findings
+    epochs = math.ceil(_STEPS / len(run.fits[0].ledger.firsts[0].sizes))
+    # Every departure is taken on, to learn which value the port really uses.
+    lenient = Brief({*allowed, *_SHOWN} - {"stopping-rule", UNEXPLAINED})
+    again = _watch_again(call, run, params | {"max_iter": epochs}, lenient)
+    # A decay that bypasses Adam's moments diverges long before a penalty would.
+    mild = float(f"{0.01 * follower.frame.first.total_weight / follower.frame.first.rate:.1g}")
+    is_lost = again is None or any(each.id == UNEXPLAINED for each in settled(again.findings)[0])
+    if is_lost and params.get("alpha", 0) > mild:
+        milder = _watch_again(call, run, params | {"alpha": mild, "max_iter": epochs}, lenient)
+        if milder and any(each.id == "decoupled-decay" for each in settled(milder.findings)[0]):
+            again, params = milder, params | {"alpha": mild}
     how = " and ".join(f"{name}={value:g}" for name, value in params.items())
-    again = _watch_briefly(call, run, params, allowed)
     if again is None or (other := again.fits[0].follower) is None:
         reason = f"the penalty is below rounding here, and the port cannot be watched with {how}"
         is_seen = follower.sees_penalty or not follower.right.alpha
@@ -57,6 +77,33 @@ def with_magnified(call: PortCall, run: WatchedRun, allowed: Collection[str]) ->
     return [*findings, *found]
 
 
+def narrow_start(call: PortCall, run: WatchedRun) -> list[Finding]:
+    """A small network has few biases. If their range looks narrow, draw more from other seeds."""
+    fit = run.fits[0]
+    if any(getattr(each, "id", None) in ("init", "architecture") for each in run.findings):
+        return []
+    starts = [initial_values(fit, fit.problem["activation"])]
+    for offset in range(1, _MORE_STARTS + 1):
+        chance, kind = narrowness(starts)
+        if chance < IMPLAUSIBLE:
+            found = f"on {len(starts)} seed(s), the {kind} start well inside scikit-learn's bounds"
+            return [RULES["init"].cause(Fault(found), 1, 1)]
+        if chance > _DOUBTFUL:
+            break
+        seed = (fit.problem["random_state"] + offset) % 2**32
+        if not (
+            again := _watch_again(
+                call, run, {"random_state": seed, "max_iter": 1}, Brief(explains=False)
+            )
+        ):
+            break
+        start = initial_values(again.fits[0], fit.problem["activation"])
+        if all(map(np.array_equal, start.values(), starts[-1].values())):
+            break
+        starts.append(start)
+    return []
+
+
 def _larger_settings(follower: Follower) -> dict[str, float]:
     first, right = follower.frame.first, follower.right
     if not (moving := np.abs(first.gradient[first.gradient != 0])).size:
@@ -69,16 +116,13 @@ def _larger_settings(follower: Follower) -> dict[str, float]:
     return {name: float(f"{v:.1g}") for name, v in larger.items() if v > 4 * getattr(right, name)}
 
 
-def _watch_briefly(
-    call: PortCall, run: WatchedRun, larger: dict[str, float], allowed: Collection[str]
+def _watch_again(
+    call: PortCall, run: WatchedRun, params: dict[str, float], brief: Brief
 ) -> WatchedRun | None:
-    params = larger | {"max_iter": math.ceil(_STEPS / len(run.fits[0].ledger.firsts[0].sizes))}
     problems = [replace(f.problem, params={**f.problem.params, **params}) for f in run.fits]
     short = call.with_params(**params)
-    # Every departure is taken on, to learn which value the port really uses.
-    lenient = Brief({*allowed, *_SHOWN} - {"stopping-rule", UNEXPLAINED})
     try:
-        again = watch(problems, short.train, short.predict, lenient)
+        again = watch(problems, short.train, short.predict, brief)
     except PortError:
         return None
     return again if again.fits else None
