@@ -45,11 +45,13 @@ MISTAKES = {
     "late-rows-left-out": "training-rows",
     "shuffled-once": "shuffle",
     "fixed-batches": "shuffle",
+    "sorted-by-target": "shuffle",
     "double-hold-out": "validation-split",
     "one-epoch-short": "stopping-rule",
     "last-weights": "best-weights",
     "recentred-output": "returned-model",
     "shrunk-predictions": "returned-model",
+    "clamped-predictions": "returned-model",
     "amsgrad": "unexplained",
     "late-weight-noise": "unexplained",
     "stale-gradients": "unexplained",
@@ -152,6 +154,9 @@ def make_port(*mistakes, classifier=False, scales=""):
                 full = list(torch.arange(len(rows)).split(size))
                 order = [full[i] for i in torch.randperm(len(full) - 1)] + full[-1:]
                 return DataLoader(data, batch_sampler=order)
+            if "sorted-by-target" in mistakes:
+                noisy = y[rows].view(len(rows), -1)[:, 0] / y.float().std() + torch.randn(len(rows))
+                return DataLoader(data, batch_sampler=noisy.argsort().split(size))
             shuffle = p.shuffle and "shuffled-once" not in mistakes
             return DataLoader(data, size, shuffle, drop_last="drop-last" in mistakes)
 
@@ -208,6 +213,8 @@ def make_port(*mistakes, classifier=False, scales=""):
             net.load_state_dict(best_state)
         if "recentred-output" in mistakes:
             net[-1].bias.data[0] += 0.01
+        if "clamped-predictions" in mistakes:
+            net = nn.Sequential(net, nn.Hardtanh(*(net(X).aminmax()[i].item() for i in (0, 1))))
         return Model(net, X_scaler, y_scaler, 0.999 if "shrunk-predictions" in mistakes else 1)
 
     return train

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 from mlp_parity.harness.families.mlp.calls import reference_params
 from mlp_parity.harness.families.mlp.port import PortCall
-from mlp_parity.harness.families.mlp.wrappers import whole_model
+from mlp_parity.harness.families.mlp.wrappers import WholeModel, whole_model
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.traces import Recording, Trace
 from mlp_parity.harness.judging.compare import compare
-from mlp_parity.harness.judging.further_fits import narrow_start, with_magnified
+from mlp_parity.harness.judging.further_runs import far_predictions, narrow_start, with_magnified
 from mlp_parity.harness.judging.shortened import shortened_fit
 from mlp_parity.harness.judging.steps.fit import Brief
 from mlp_parity.harness.judging.steps.watch import WatchedRun, watch
@@ -43,7 +43,7 @@ def judge_port(
     if not run.fits:
         return _judge_unseen(call, golden, trace, terms, verdict, run.why_unseen), trace
     trace |= trace_of(run, horizon)
-    return _judge_seen(call, golden, run, trace, terms, verdict), trace
+    return _judge_seen(call, model, golden, run, trace, terms, verdict), trace
 
 
 def _concluded(verdict: Verdict, **evidence: object) -> Verdict:
@@ -58,7 +58,13 @@ def _concluded(verdict: Verdict, **evidence: object) -> Verdict:
 
 
 def _judge_seen(
-    call: PortCall, golden: Recording, run: WatchedRun, trace: Trace, terms: Terms, verdict: Verdict
+    call: PortCall,
+    model: WholeModel,
+    golden: Recording,
+    run: WatchedRun,
+    trace: Trace,
+    terms: Terms,
+    verdict: Verdict,
 ) -> Verdict:
     steps = steps_seen(run, run.findings, verdict.allowed)
     if run.predictions is None:
@@ -67,7 +73,11 @@ def _judge_seen(
     if comparison.is_same_model:
         # Nothing that the steps left open can matter then.
         return _concluded(verdict, comparison=comparison, steps=replace(steps, unverified=()))
-    findings = [*with_magnified(call, run, verdict.allowed), *narrow_start(call, run)]
+    findings = [
+        *with_magnified(call, run, verdict.allowed),
+        *narrow_start(call, run),
+        *far_predictions(call, model, run),
+    ]
     steps = steps_seen(run, findings, verdict.allowed)
     reason = ""
     if terms.steps_only:

@@ -42,10 +42,12 @@ class PortCall:
         options |= {"classes": classes, "sample_weight": data.get("sample_weight")}
         return self.port.train(self.rows("X_train"), data["y_train"], self.params, **options)
 
-    def predict(self, model: Any) -> np.ndarray:
+    def predict(self, model: Any, X: Any = None) -> np.ndarray:
+        """By default, for the held-out rows."""
+        X = self.rows("X_test") if X is None else X
         if not self.case.is_classification:
-            return port_predictions(model, self.rows("X_test"))
-        return port_probabilities(model, self.rows("X_test"), self.case.data["y_train"].ndim == 2)
+            return port_predictions(model, X)
+        return port_probabilities(model, X, self.case.data["y_train"].ndim == 2)
 
     def end_of(self, model: Any, predictions: np.ndarray) -> Trace:
         """What a trained model shows. Beside scalers, its layers need not be the network's own."""

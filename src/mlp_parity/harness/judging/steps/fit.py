@@ -234,9 +234,7 @@ class WatchedFit:
         return inferred
 
     def predicts_from(self, weights: np.ndarray) -> bool:
-        return self.returned is not None and self.predictor.gives(
-            weights, self.returned.predictions
-        )
+        return self.returned is not None and self.predictor.gives(weights, *self.returned)
 
     @cached_property
     def epochs_returned(self) -> list[int]:

@@ -11,6 +11,7 @@ from mlp_parity.harness.judging.steps.problem import SINGLE, Problem
 from mlp_parity.harness.judging.steps.rows import RowFinder
 from mlp_parity.harness.judging.steps.scores import Score, Validator
 from mlp_parity.harness.judging.steps.targets import TargetFinder
+from mlp_parity.harness.ports.watching import Pass
 from mlp_parity.mlp.rules.forward import activate
 
 
@@ -22,19 +23,27 @@ class Predictor:
     targets: TargetFinder
     ledger: Ledger
 
-    def predictions(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """For `X_new` in the user's units, and their tolerance. Any port may predict in float32."""
+    def predictions(
+        self, weights: np.ndarray, seen: Pass | None = None
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """For `X_new` in the user's units, and their tolerance. Any port may predict in float32.
+
+        The network's own rounding drops out where its output for these rows was `seen`.
+        """
         raw, error = self._outputs(weights, self.problem.X_new, SINGLE)
+        own = seen.layers[-1].output if seen else None
+        if own is not None and own.shape == raw.shape and (np.abs(own - raw) <= 2 * error).all():
+            raw, error = own.astype(np.float64), 4 * SINGLE * np.abs(raw)
         values, moved = self._in_units(raw), self._in_units(raw + 2 * error)
         if self.problem.output == "softmax":
             moved = values * np.exp(4 * error.max(axis=1, keepdims=True).clip(max=50))
         size = 1 if self.problem.classes else np.abs(values).max(axis=0)
-        return values, np.abs(moved - values) + 32 * SINGLE * size
+        return values, np.abs(moved - values) + 128 * SINGLE * size
 
-    def gives(self, weights: np.ndarray, obtained: np.ndarray) -> bool:
+    def gives(self, weights: np.ndarray, obtained: np.ndarray, seen: Pass | None = None) -> bool:
         if None in self.network.activations:
             return False
-        expected, tolerance = self.predictions(weights)
+        expected, tolerance = self.predictions(weights, seen)
         if obtained.shape != expected.shape:
             return False
         return bool((np.abs(obtained - expected) <= tolerance).all())

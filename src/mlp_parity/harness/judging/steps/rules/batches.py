@@ -17,7 +17,16 @@ if TYPE_CHECKING:
     from mlp_parity.harness.judging.steps.reading import Reading
 
 # A test of every epoch has thousands of chances to go off, so it asks for more.
+_TARGETS_TESTED = 3
 _SURPRISE = -math.log(IMPLAUSIBLE / 1e4)
+
+
+def _too_large(fit: WatchedFit, reading: Reading) -> Seen:
+    if len(reading.raw) > fit.problem.batch_size:
+        yield Fault(
+            f"with batch_size={fit.problem['batch_size']!r}, a step takes {len(reading.raw)} rows, "
+            f"not {fit.problem.batch_size}"
+        )
 
 
 def _sizes(fit: WatchedFit, epoch: Epoch) -> Seen:
@@ -79,6 +88,8 @@ def _order(fit: WatchedFit, epoch: Epoch) -> Seen:
         return
     if _follows(rows):
         yield Fault("the rows come in much the order in which they were given")
+    if any(map(_has_trend, fit.targets.y[epoch.order].T[:_TARGETS_TESTED])):
+        yield Fault("the rows are sorted by their targets")
     if previous is None:
         return
     if np.array_equal(epoch.order, previous.order) and _log_ways(epoch.counts) > _SURPRISE:
@@ -101,12 +112,18 @@ def _log_ways(counts: np.ndarray) -> float:
 
 def _follows(places: np.ndarray) -> bool:
     """Whether an order keeps a trend, or neighbours, beyond any chance."""
-    if len(places) < 16:
-        return False
-    centred, line = places - places.mean(), np.arange(len(places)) - (len(places) - 1) / 2
-    trend = len(places) * (centred @ line) ** 2 / (centred @ centred) / (line @ line)
     neighbours = np.count_nonzero(np.diff(places) == 1)
-    return bool(trend / 2 > _SURPRISE or gammaln(neighbours + 1) > _SURPRISE)
+    return _has_trend(places) or gammaln(neighbours + 1) > _SURPRISE
+
+
+def _has_trend(values: np.ndarray) -> bool:
+    """Under a random order, this correlation's tail is no heavier than a normal one's."""
+    if len(values) < 16 or np.ptp(values) == 0:
+        return False
+    centred, line = values - values.mean(), np.arange(len(values)) - (len(values) - 1) / 2
+    return bool(
+        len(values) * (centred @ line) ** 2 / (centred @ centred) / (line @ line) > 2 * _SURPRISE
+    )
 
 
 def _split(fit: WatchedFit, epoch: Epoch) -> Seen:
@@ -153,6 +170,7 @@ RULES = (
         "batch-size",
         'uses batch_size, or 200 for "auto", clipped to the rows left after the validation split',
         'use min(200 if batch_size == "auto" else batch_size, training rows)',
+        each_step=_too_large,
         each_epoch=_sizes,
     ),
     Rule(

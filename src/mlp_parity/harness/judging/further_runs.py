@@ -1,12 +1,14 @@
-"""Short further fits, for what the case's own fit leaves too faint to judge."""
+"""Short further runs, for what the case's own fit leaves too faint to judge."""
 
 import math
 from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
+import scipy.sparse
 
 from mlp_parity.harness.families.mlp.port import PortCall
+from mlp_parity.harness.families.mlp.wrappers import WholeModel
 from mlp_parity.harness.judging.steps.findings import (
     UNEXPLAINED,
     Cause,
@@ -28,6 +30,7 @@ _RULES_OF = {
 }
 _SHOWN = {*_RULES_OF["alpha"], *_RULES_OF["epsilon"], "loss-factor", UNEXPLAINED}
 _STEPS = 12
+_FAR_ROWS, _STRETCH = 256, 8
 _DOUBTFUL, _MORE_STARTS = 0.05, 12
 
 
@@ -102,6 +105,28 @@ def narrow_start(call: PortCall, run: WatchedRun) -> list[Finding]:
             break
         starts.append(start)
     return []
+
+
+def far_predictions(call: PortCall, model: WholeModel, run: WatchedRun) -> list[Finding]:
+    """A clamp or an activation after the network may leave every held-out row as it is."""
+    fit, X = run.fits[0], call.rows("X_test")[:_FAR_ROWS]
+    is_plain = len(run.fits) == 1 and isinstance(X, np.ndarray) and fit.is_followed
+    if not is_plain or (weights := fit.final_weights) is None or not fit.predicts_from(weights):
+        return []
+    far = X + _STRETCH * (X - X.mean(axis=0)) * np.where(np.arange(len(X)) % 2, 1, -1)[:, None]
+    try:
+        with np.errstate(all="ignore"):
+            (seen,) = model.rows_seen(far := far.astype(X.dtype))
+            seen = seen.toarray() if scipy.sparse.issparse(seen) else seen
+            predictor = replace(fit.predictor, problem=replace(fit.problem, X_new=seen))
+            expected, tolerance = predictor.predictions(weights)
+            gaps = np.abs(call.predict(run.model, far) - expected) - _STRETCH * tolerance
+    except (ValueError, PortError):
+        return []  # An encoder may refuse rows that it has no levels for.
+    if not (gaps[np.isfinite(gaps)] > 0).any():
+        return []
+    found = "on rows far from the mean, the model does not predict what the trained network gives"
+    return [RULES["returned-model"].cause(Fault(found), None, None)]
 
 
 def _larger_settings(follower: Follower) -> dict[str, float]:
