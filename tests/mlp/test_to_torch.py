@@ -56,7 +56,7 @@ def test_a_scaler_on_either_side(scaler):
 @pytest.mark.parametrize(
     "columns",
     [["c", "a"], [-1, 0], slice("b", "c"), slice(1, 3), X.columns > "b", make_column_selector("d")],
-    ids=str,
+    ids=lambda columns: type(columns).__name__,
 )
 @pytest.mark.parametrize("remainder", ["drop", "passthrough", pre.MaxAbsScaler()], ids=str)
 def test_columns_however_they_are_chosen(columns, remainder):

@@ -40,6 +40,8 @@ class Ledger:
         self.previous: Epoch | None = None
         self.ever_used = np.zeros_like(self.copies)
         self.samples_with_replacement = False
+        # Whether each kind is one row, which was known again for sure wherever it was used.
+        self.is_one_row = self.copies == 1
         self._scored = np.zeros(targets.group_of.max() + 1, np.int64)
 
     def note_scored(self, groups: np.ndarray) -> None:
@@ -56,6 +58,7 @@ class Ledger:
             np.repeat(np.arange(len(self.copies)), self.copies),
             np.cumsum(sizes) - sizes,
         )
+        self.is_one_row &= sizes[self.targets.group_of] == 1
         turns = _turns(groups)
         if (used[groups] + turns < sizes[groups]).all():
             turns += used[groups]

@@ -78,7 +78,7 @@ def _order(fit: WatchedFit, epoch: Epoch) -> Seen:
     ledger, previous = fit.ledger, fit.ledger.previous
     if len(epoch.batches) == 1 and not ledger.drops_last_batch:
         return
-    single = ledger.copies[epoch.order] == 1
+    single = ledger.is_one_row[epoch.order]
     rows = fit.targets.row_of[epoch.order[single]]
     if not fit.problem["shuffle"]:
         is_as_given = ledger.n_held_out or (np.diff(rows) > 0).all()
@@ -88,7 +88,7 @@ def _order(fit: WatchedFit, epoch: Epoch) -> Seen:
         return
     if _follows(rows):
         yield Fault("the rows come in much the order in which they were given")
-    if any(map(_has_trend, fit.targets.y[epoch.order].T[:_TARGETS_TESTED])):
+    if any(map(_has_trend, fit.targets.y[epoch.order[single]].T[:_TARGETS_TESTED])):
         yield Fault("the rows are sorted by their targets")
     if previous is None:
         return
@@ -151,8 +151,8 @@ def _split(fit: WatchedFit, epoch: Epoch) -> Seen:
 
 
 def _is_by_position(fit: WatchedFit, kinds: np.ndarray) -> bool:
-    singles = np.sort(fit.targets.row_of[fit.ledger.copies == 1])
-    rows = np.sort(fit.targets.row_of[kinds[fit.ledger.copies[kinds] == 1]])
+    singles = np.sort(fit.targets.row_of[fit.ledger.is_one_row])
+    rows = np.sort(fit.targets.row_of[kinds[fit.ledger.is_one_row[kinds]]])
     if len(rows) < 3:
         return False
     ranks = np.searchsorted(singles, rows)
