@@ -8,7 +8,7 @@ from scipy.special import expit
 from mlp_parity.common.compiled import vector_math
 from mlp_parity.common.compiled.vector_math import flush_denormals, restore_float_mode
 
-REFERENCES = {"exp": np.exp, "expm1": np.expm1, "tanh": np.tanh, "logistic": expit, "log": np.log}
+REFERENCES = {"exp": np.exp, "tanh": np.tanh, "logistic": expit, "log": np.log}
 
 
 def over_an_array(function):

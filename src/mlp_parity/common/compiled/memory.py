@@ -1,5 +1,7 @@
 """Laying out scratch memory so that vectors and caches work well on it."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from mlp_parity.common.compiled.vectors import VECTOR_BYTES
@@ -24,8 +26,8 @@ def round_up(number: int, multiple: int) -> int:
     return -(-number // multiple) * multiple
 
 
-def aligned_zeros(size: int, dtype: np.dtype) -> np.ndarray:
-    """Zeros that start on a cache line: a vector that straddles two takes twice as long."""
-    buffer = np.zeros(size + _CACHE_LINE // dtype.itemsize, dtype)
+def aligned(size: int, dtype: np.dtype, make: Callable = np.zeros) -> np.ndarray:
+    """An array that starts on a cache line: a vector that straddles two takes twice as long."""
+    buffer = make(size + _CACHE_LINE // dtype.itemsize, dtype)
     start = -buffer.ctypes.data % _CACHE_LINE // dtype.itemsize
     return buffer[start : start + size]

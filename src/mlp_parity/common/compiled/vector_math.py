@@ -135,11 +135,11 @@ def exp(x: Any) -> Any:
 
 
 @subkernel(forceinline=True)
-def expm1(x: Any) -> Any:
-    """eˣ − 1, accurate near 0."""
-    n, p = _split_exp(clip(x, -50.0, by_precision(x, 89.0, 710.0)))
-    half_scale = _power_of_two(n - like(x, 1))
-    return multiply_add(half_scale, p, half_scale - like(x, 0.5)) * like(x, 2)
+def bounded_exp(x: Any, low: float, high: float) -> Any:
+    """eˣ with x clipped first. It is quicker than `exp`, but eˣ must be a normal number."""
+    n, p = _split_exp(clip(x, low, high))
+    scale = _power_of_two(n)
+    return multiply_add(scale, p, scale)
 
 
 @subkernel(forceinline=True)

@@ -11,7 +11,7 @@ from numpy import uint16 as u16
 
 from mlp_parity.common.compiled.jit import subkernel
 from mlp_parity.common.compiled.matrix import Pointer
-from mlp_parity.common.compiled.vector_math import clip, exp, expm1, logistic, multiply_add
+from mlp_parity.common.compiled.vector_math import bounded_exp, multiply_add
 
 ACTIVATION_CODES = {"selu": 0, "mish": 1, "relu": 2, "silu": 3, "gelu": 4, "elu": 5}
 _SELU, _MISH, _RELU, _SILU, _GELU, _ELU = ACTIVATION_CODES.values()
@@ -57,10 +57,15 @@ def activate(act: int, units: Units, gain: float, bias: Pointer) -> None:
 @subkernel(forceinline=True)
 def _activate(act: int, units: Units, gain: float, bias: Pointer) -> None:
     values, slopes, gaps, width = units
+    # Two short chains of arithmetic overlap better in the processor than one long one.
     for j in range(width):
         a = multiply_add(values[j], gain, bias[j])
-        value, slope = _value_and_slope(act, a)
-        values[j], slopes[j], gaps[j] = a, slope, value - a
+        values[j] = a
+        if act != _RELU:
+            gaps[j] = bounded_exp(f32(-0.5) * a * a if act == _GELU else a, -80, 20)
+    for j in range(width):
+        value, slope = _value_and_slope(act, values[j], gaps[j])
+        slopes[j], gaps[j] = slope, value - values[j]
 
 
 @subkernel
@@ -86,31 +91,31 @@ def _factor(mask: Mask, j: int) -> f32:
 
 
 @subkernel(forceinline=True)
-def _value_and_slope(act: int, a: f32) -> tuple[f32, f32]:
+def _value_and_slope(act: int, a: f32, e: f32) -> tuple[f32, f32]:
+    """`e` is eᵃ, or for GELU exp(−a²/2)."""
     if act == _SELU:
-        return _exponential_unit(a, _SELU_SCALE, _SELU_ALPHA)
+        return _exponential_unit(a, e, _SELU_SCALE, _SELU_ALPHA)
     if act == _MISH:
-        return _mish(a)
+        return _mish(a, e)
     if act == _RELU:
         return _relu(a)
     if act == _SILU:
-        return _silu(a)
+        return _silu(a, e)
     if act == _GELU:
-        return _gelu(a)
-    return _exponential_unit(a, _ONE, _ONE)
+        return _gelu(a, e)
+    return _exponential_unit(a, e, _ONE, _ONE)
 
 
 @subkernel(forceinline=True)
-def _exponential_unit(a: f32, scale: f32, alpha: f32) -> tuple[f32, f32]:
+def _exponential_unit(a: f32, e: f32, scale: f32, alpha: f32) -> tuple[f32, f32]:
     """scale·a above 0, and scale·alpha·(eᵃ − 1) below."""
-    below = scale * alpha * expm1(a)
-    return (scale * a if a > 0 else below), (scale if a > 0 else below + scale * alpha)
+    below = scale * alpha
+    return (scale * a if a > 0 else below * (e - _ONE)), (scale if a > 0 else below * e)
 
 
 @subkernel(forceinline=True)
-def _mish(a: f32) -> tuple[f32, f32]:
+def _mish(a: f32, e: f32) -> tuple[f32, f32]:
     """a·tanh(softplus a), where tanh(softplus a) = n/(n + 2) with n = eᵃ(eᵃ + 2)."""
-    e = expm1(clip(a, -20, 20)) + _ONE
     n = e * (e + _TWO)
     inverse = _ONE / (n + _TWO)
     gate = n * inverse
@@ -124,16 +129,16 @@ def _relu(a: f32) -> tuple[f32, f32]:
 
 
 @subkernel(forceinline=True)
-def _silu(a: f32) -> tuple[f32, f32]:
+def _silu(a: f32, e: f32) -> tuple[f32, f32]:
     """a·σ(a)."""
-    gate = logistic(a)
+    gate = e / (_ONE + e)
     return a * gate, gate + a * gate * (_ONE - gate)
 
 
 @subkernel(forceinline=True)
-def _gelu(a: f32) -> tuple[f32, f32]:
+def _gelu(a: f32, bell: f32) -> tuple[f32, f32]:
     """a·Φ(a), with Φ to 7.5e-8 by formula 26.2.17 of Abramowitz and Stegun."""
-    density = f32(0.3989422804014327) * exp(f32(-0.5) * a * a)
+    density = f32(0.3989422804014327) * bell
     t = _ONE / (_ONE + f32(0.2316419) * abs(a))
     series = f32(1.781477937) + t * (f32(-1.821255978) + t * f32(1.330274429))
     tail = density * t * (f32(0.319381530) + t * (f32(-0.356563782) + t * series))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from mlp_parity.common.compiled.jit import kernel, subkernel
 from mlp_parity.common.compiled.matrix import Pointer, advance, pointer_to, row
-from mlp_parity.common.compiled.memory import aligned_zeros
+from mlp_parity.common.compiled.memory import aligned
 from mlp_parity.common.compiled.rows import Block, share_of
 from mlp_parity.common.compiled.team import Member, Team, claim, finish_task, wait_for
 from mlp_parity.common.compiled.vector_math import flush_denormals, restore_float_mode
@@ -35,7 +35,7 @@ class CompiledNetwork:
         outputs = np.empty((len(scaled), self._n_outputs), FLOAT)
         size, layout = team.size_for(len(outputs) * self._row_work), self._layout
         each = layout.scratch_size + layout.private_size
-        memory = aligned_zeros(size * each, FLOAT).reshape(size, each)
+        memory = aligned(size * each, FLOAT, np.empty).reshape(size, each)
         arguments = (layout.places, source, self._block_rows, memory, layout.scratch_size, outputs)
         team.run(partial(_find_outputs, *arguments), size)
         return torch.from_numpy(outputs)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 from torch import Tensor
 
-from mlp_parity.common.compiled.memory import aligned_zeros
+from mlp_parity.common.compiled.memory import aligned
 from mlp_parity.common.compiled.team import Team
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.realmlp.compiled import inference
@@ -48,8 +48,8 @@ class CompiledRun(Run):
             Target(y, weight, fit_weight, has_classes, float(self.objective.smoothing)),
             self.batch_size,
             (*recipe.betas, optimizer.ADAM_EPSILON),
-            aligned_zeros(3 * layout.n_weights, FLOAT).reshape(3, -1),
-            aligned_zeros(layout.scratch_size, FLOAT),
+            aligned(3 * layout.n_weights, FLOAT).reshape(3, -1),
+            aligned(layout.scratch_size, FLOAT),
             np.zeros(recipe.n_hidden_layers * self.batch_size * even_width, np.uint16),
         )
         self._private = np.empty((0, 0), FLOAT)
@@ -87,7 +87,7 @@ class CompiledRun(Run):
         steps = np.array([self._plan_step(n_rows) for n_rows in sizes], STEP)
         team_size = self._team.size_for(self._step_work)
         if len(self._private) < team_size:
-            memory = aligned_zeros(team_size * self._layout.private_size, FLOAT)
+            memory = aligned(team_size * self._layout.private_size, FLOAT)
             self._private = memory.reshape(team_size, -1)
         self._team.run(partial(take_steps, self._arguments, rows, steps, self._private), team_size)
         self._step_losses += zip(steps["loss"].tolist(), sizes, strict=True)

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from mlp_parity.common.compiled.adam import Parameters
-from mlp_parity.common.compiled.memory import aligned_zeros
+from mlp_parity.common.compiled.memory import aligned
 from mlp_parity.common.compiled.products import PANEL_BYTES
 from mlp_parity.common.compiled.team import Team
 from mlp_parity.mlp.engines.base import Engine
@@ -53,7 +53,7 @@ class CompiledEngine(Engine):
         self._storage = storage_of(self._features)
         self._tasks = cut_into_tasks(architecture, self._storage)
         self._setup: Setup | None = None
-        self._sums = aligned_zeros(len(job.weights), dtype)
+        self._sums = aligned(len(job.weights), dtype)
         self._row_work = _row_work(job, self._storage)
         self._team = Team(len(self._tasks))
 
@@ -137,8 +137,8 @@ class CompiledEngine(Engine):
             OUTPUT_CODES[architecture.output],
             float(self.job.alpha),
             block_rows,
-            aligned_zeros(scratch_size, dtype),
-            aligned_zeros(team_size * PANEL_BYTES // dtype.itemsize, dtype).reshape(team_size, -1),
+            aligned(scratch_size, dtype),
+            aligned(team_size * PANEL_BYTES // dtype.itemsize, dtype).reshape(team_size, -1),
         )
         return self._setup
 
