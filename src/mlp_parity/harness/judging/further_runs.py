@@ -94,11 +94,8 @@ def narrow_start(call: PortCall, run: WatchedRun) -> list[Finding]:
         if chance > _DOUBTFUL:
             break
         seed = (fit.problem["random_state"] + offset) % 2**32
-        if not (
-            again := _watch_again(
-                call, run, {"random_state": seed, "max_iter": 1}, Brief(explains=False)
-            )
-        ):
+        params = {"random_state": seed, "max_iter": 1}
+        if (again := _watch_again(call, run, params, Brief(explains=False))) is None:
             break
         start = initial_values(again.fits[0], fit.problem["activation"])
         if all(map(np.array_equal, start.values(), starts[-1].values())):

@@ -13,11 +13,7 @@ from mlp_parity.harness.judging.shortened import shortened_fit
 from mlp_parity.harness.judging.steps.fit import Brief
 from mlp_parity.harness.judging.steps.watch import WatchedRun, watch
 from mlp_parity.harness.judging.verdicts import Status, Terms, Verdict
-from mlp_parity.harness.judging.watched import (
-    problems_of,
-    steps_seen,
-    trace_of,
-)
+from mlp_parity.harness.judging.watched import problems_of, steps_seen, trace_of
 from mlp_parity.harness.ports import Port
 
 _LBFGS = "L-BFGS takes no steps that could be judged one by one"
@@ -31,7 +27,9 @@ def judge_port(
     call = replace(call, params=reference_params(model.networks[0]))
     if terms.metric_only:
         trace = call.run()
-        return _concluded(verdict, comparison=compare(case, golden, trace, exact=False)), trace
+        return _concluded(
+            replace(verdict, comparison=compare(case, golden, trace, exact=False))
+        ), trace
     horizon = golden.horizon or 0
     if call.params.get("solver") == "lbfgs":
         trace = call.run()
@@ -46,15 +44,13 @@ def judge_port(
     return _judge_seen(call, model, golden, run, trace, terms, verdict), trace
 
 
-def _concluded(verdict: Verdict, **evidence: object) -> Verdict:
-    verdict = replace(verdict, **evidence)  # type: ignore[arg-type]
-    if not (verdict.comparison and verdict.comparison.holds) or (
-        verdict.steps and verdict.steps.causes
-    ):
-        return replace(verdict, status=Status.FAIL)
-    return replace(
-        verdict, status=Status.ERROR if verdict.steps and verdict.steps.unverified else Status.PASS
-    )
+def _concluded(verdict: Verdict) -> Verdict:
+    steps, status = verdict.steps, Status.PASS
+    if not (verdict.comparison and verdict.comparison.holds) or (steps and steps.causes):
+        status = Status.FAIL
+    elif steps and steps.unverified:
+        status = Status.ERROR
+    return replace(verdict, status=status)
 
 
 def _judge_seen(
@@ -66,18 +62,15 @@ def _judge_seen(
     terms: Terms,
     verdict: Verdict,
 ) -> Verdict:
-    steps = steps_seen(run, run.findings, verdict.allowed)
     if run.predictions is None:
-        return _concluded(verdict, steps=steps)
+        return _concluded(replace(verdict, steps=steps_seen(run, run.findings, verdict.allowed)))
     comparison = compare(call.case, golden, trace, partial=True, exact=not call.case.metric_only)
+    findings = far_predictions(call, model, run)
     if comparison.is_same_model:
         # Nothing that the steps left open can matter then.
-        return _concluded(verdict, comparison=comparison, steps=replace(steps, unverified=()))
-    findings = [
-        *with_magnified(call, run, verdict.allowed),
-        *narrow_start(call, run),
-        *far_predictions(call, model, run),
-    ]
+        steps = replace(steps_seen(run, run.findings + findings, verdict.allowed), unverified=())
+        return _concluded(replace(verdict, comparison=comparison, steps=steps))
+    findings = with_magnified(call, run, verdict.allowed) + narrow_start(call, run) + findings
     steps = steps_seen(run, findings, verdict.allowed)
     reason = ""
     if terms.steps_only:
@@ -88,7 +81,7 @@ def _judge_seen(
             f"Every step was right, but with {why} the port is not the golden's model. To prove "
             "the same algorithm instead, use --steps-only (in pytest, steps_only=True)."
         )
-    return _concluded(verdict, comparison=comparison, steps=steps, reason=reason)
+    return _concluded(replace(verdict, comparison=comparison, steps=steps, reason=reason))
 
 
 def _judge_unseen(
@@ -105,7 +98,7 @@ def _judge_unseen(
     if terms.steps_only and comparison.first_departure:
         unseen += " It is not the golden's model either, and its own stream may be all the reason."
         comparison, verdict = replace(comparison, differences=[]), replace(verdict, shortened="")
-    verdict = _concluded(verdict, comparison=comparison)
+    verdict = _concluded(replace(verdict, comparison=comparison))
     if verdict.status is Status.FAIL:
         return replace(verdict, reason=unseen)
     if not comparison.differences:

@@ -52,7 +52,7 @@ class _Audience:
         self.why_unseen = ""
         self.crash: Exception | None = None
         self._homes: dict[int, tuple[Any, WatchedFit]] = {}
-        self.watcher = watcher_for(fits[0].problem, self._see)
+        self.watcher = _watcher_for(fits[0].problem, self._see)
 
     def _see(self, seen: Pass) -> None:
         if self.why_unseen or self.crash:
@@ -69,14 +69,9 @@ class _Audience:
             self.crash = error
             return
         if fit.first:
-            self.watcher.every_gradient = None in fit.network.activations or len(
-                fit.network.units
-            ) < len(fit.problem.units)
-            allowed = fit.problem["max_iter"] + _OVERRUN_EPOCHS
-            # Without whole epochs, as under sampling with replacement, the rows are counted.
-            enough = fit.n_steps * len(fit.first.layers[0].input) > allowed * len(fit.problem.X)
-            is_far_past = len(fit.losses) > allowed and enough and fit.n_steps > _OVERRUN_STEPS
-            if is_far_past and "stopping-rule" not in fit.brief.allowed:
+            is_shallow = len(fit.network.units) < len(fit.problem.units)
+            self.watcher.every_gradient = is_shallow or None in fit.network.activations
+            if _is_far_past_max_iter(fit, len(fit.first.layers[0].input)):
                 raise _Overrun
 
     def _fit_of(self, seen: Pass) -> WatchedFit:
@@ -88,7 +83,15 @@ class _Audience:
         return self._homes[address][1]
 
 
-def watcher_for(problem: Problem, on_pass: Callable[[Pass], object]) -> Watcher:
+def _is_far_past_max_iter(fit: WatchedFit, batch_size: int) -> bool:
+    if "stopping-rule" in fit.brief.allowed or fit.n_steps <= _OVERRUN_STEPS:
+        return False
+    # Sampling with replacement cuts epochs short, so the rows are counted too.
+    epochs = min(len(fit.losses), fit.n_steps * batch_size / len(fit.problem.X))
+    return epochs > fit.problem["max_iter"] + _OVERRUN_EPOCHS
+
+
+def _watcher_for(problem: Problem, on_pass: Callable[[Pass], object]) -> Watcher:
     return Watcher(problem.units[0], len(problem.units) - 1, on_pass)
 
 
@@ -131,11 +134,12 @@ def watch(
                     fit.finish(each)
             if not audience.fits[0].first:
                 raise OutOfSight(_NOT_SEEN)
-            if not all(fit.first for fit in audience.fits):
+            if model is not None and not all(fit.first for fit in audience.fits):
                 raise OutOfSight(f"it does not train the reference's {len(problems)} networks")
         except OutOfSight as reason:
             return WatchedRun(model, predictions, why_unseen=str(reason))
-    return WatchedRun(model, predictions, audience.fits, "", audience.watcher.permutations)
+    fits = [fit for fit in audience.fits if fit.first]
+    return WatchedRun(model, predictions, fits, "", audience.watcher.permutations)
 
 
 def _returned(
@@ -145,7 +149,7 @@ def _returned(
         return [None] * len(problems)
     passes: list[Pass] = []
     try:
-        with watcher_for(problems[0], passes.append):
+        with _watcher_for(problems[0], passes.append):
             predict()
     except PortError:
         passes = []
