@@ -119,7 +119,7 @@ def test_a_wrong_default_is_found(default, rule):
 @pytest.mark.parametrize(
     ("key", "change", "found"),
     [
-        ("random_state", lambda seed: seed or 42, "random stream"),
+        ("random_state", lambda seed: seed or 42, "init"),
         ("hidden_layer_sizes", lambda sizes: sizes[:2], "architecture"),
         ("activation", lambda name: name.replace("identity", "relu"), "architecture"),
     ],

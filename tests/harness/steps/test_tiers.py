@@ -13,6 +13,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from torch import nn
 
 from mlp_parity import train_residual_mlp
+from mlp_parity.harness.judging.steps import arithmetic
 from mlp_parity.harness.judging.verdicts import Claim, Status
 from mlp_parity.harness.reports.text import explain
 from tests.harness.steps.benches import bench
@@ -102,6 +103,22 @@ def test_a_model_that_is_not_the_one_trained_fails():
         return in_numpy(X, y, params | {"alpha": 5.0})
 
     assert causes(bench("scaled").verdict(port, steps_only=True)) == ["returned-model"]
+
+
+def test_a_clamp_that_spares_the_held_out_rows_is_not_the_same_model():
+    def port(X, y, params):
+        return nn.Sequential(reference_port.train(X, y, params), nn.Hardtanh(-2, 2))
+
+    verdict = bench("scaled").verdict(port)
+    assert (verdict.comparison.is_same_model, causes(verdict)) == (True, ["returned-model"])
+
+
+def test_the_steps_are_judged_without_numba(monkeypatch):
+    monkeypatch.setattr(arithmetic, "compiler_fault", lambda trial: "it is off")
+    assert bench("sgd").verdict(everyday_port.train, steps_only=True).status is Status.PASS
+    assert bench("early").verdict(everyday_port.train, steps_only=True).status is Status.PASS
+    wrong = everyday_port.make_port("rate-plus-one-percent")
+    assert causes(bench("early").verdict(wrong, steps_only=True)) == ["learning-rate"]
 
 
 def test_the_metric_tier_is_judged_beside_the_steps():

@@ -9,6 +9,7 @@ from mlp_parity.harness.diagnosis.runs import TOLERANCE, ProbeRun
 from mlp_parity.harness.judging.steps.findings import (
     UNEXPLAINED,
     Cause,
+    Fault,
     Finding,
     Unverified,
     settled,
@@ -71,6 +72,9 @@ def examine(runs: Sequence[ProbeRun]) -> tuple[list[Cause], list[Unverified]]:
 
 
 def _findings(runs: Sequence[ProbeRun]) -> Iterator[Finding]:
+    if {run.probe.problem["random_state"] for run in runs if run.match[0] > TOLERANCE} == {0}:
+        found = "only random_state=0 gives another model, as `random_state or 42` would"
+        yield RULES["init"].cause(Fault(found), None, None)
     seen = [(run, run.fit) for run in runs if run.fit]
     if unseen := [run for run in runs if not run.fit]:
         subject = f"{len(unseen)} of {len(runs)} probes" if seen else "every rule of training"

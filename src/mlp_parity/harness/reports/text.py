@@ -35,16 +35,13 @@ def report(outcome: Outcome) -> str:
 
 def notes(outcome: Outcome) -> list[str]:
     """What was skipped, and what a pass rests on, once for all the cases that share it."""
-    cases: dict[tuple[str, str], list[str]] = {}
+    skipped = Counter(each.reason for each in outcome.verdicts if each.status is Status.SKIP)
+    cases: dict[str, list[str]] = {}
     for verdict in outcome.verdicts:
-        if verdict.status is Status.SKIP:
-            cases.setdefault(("Skipped", f"{verdict.reason}."), []).append(verdict.id)
         for note in terms_of(verdict) if verdict.status is Status.PASS else ():
-            cases.setdefault(("For", note), []).append(verdict.id)
-    lines = [
-        f"Skipped {len(ids)}: {words}" if word == "Skipped" else f"{', '.join(ids)}: {words}"
-        for (word, words), ids in cases.items()
-    ]
+            cases.setdefault(note, []).append(verdict.id)
+    lines = [f"Skipped {count}: {reason}." for reason, count in skipped.items()]
+    lines += [f"{', '.join(ids)}: {note}" for note, ids in cases.items()]
     return ["\n".join(lines)] if lines else []
 
 
@@ -78,12 +75,8 @@ def counts(outcome: Outcome) -> str:
     ]
     if outcome.problems:
         parts.append(f"{len(outcome.problems)} other problem(s)")
-    if not outcome.count(Status.PASS) + outcome.count(Status.FAIL):
-        parts.append(
-            "nothing was shown"
-            if any(v.comparison for v in outcome.verdicts)
-            else "nothing was compared"
-        )
+    if not outcome.count(Status.FAIL) and not any(each.comparison for each in outcome.verdicts):
+        parts.append("nothing was compared")
     return ", ".join(parts)
 
 

@@ -170,4 +170,10 @@ RULES = (
         "scaling of y, and clip nothing",
         at_end=_predictions,
     ),
+    # Only `diagnose` tests this one: precision is no part of the algorithm.
+    Rule(
+        "dtype",
+        "computes in float64 unless the input is float32",
+        "create the layers and the tensors in the dtype of X",
+    ),
 )

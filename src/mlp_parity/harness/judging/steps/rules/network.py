@@ -178,10 +178,4 @@ RULES = (
         "scale just what the frozen model scales, in the same way, before the validation split",
         at_end=_scalers,
     ),
-    # Only `diagnose` tests this one: precision is no part of the algorithm.
-    Rule(
-        "dtype",
-        "computes in float64 unless the input is float32",
-        "create the layers and the tensors in the dtype of X",
-    ),
 )
