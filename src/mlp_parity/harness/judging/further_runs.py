@@ -9,14 +9,7 @@ import scipy.sparse
 
 from mlp_parity.harness.families.mlp.port import PortCall
 from mlp_parity.harness.families.mlp.wrappers import WholeModel
-from mlp_parity.harness.judging.steps.findings import (
-    UNEXPLAINED,
-    Cause,
-    Fault,
-    Finding,
-    Unverified,
-    settled,
-)
+from mlp_parity.harness.judging.steps.findings import UNEXPLAINED, Cause, Fault, Finding, Unverified
 from mlp_parity.harness.judging.steps.fit import Brief
 from mlp_parity.harness.judging.steps.following import Follower
 from mlp_parity.harness.judging.steps.rules import RULES
@@ -41,7 +34,7 @@ def with_magnified(call: PortCall, run: WatchedRun, allowed: Collection[str]) ->
     a step. A mistake in them would then pass unseen, or look like another.
     """
     findings, follower = run.findings, run.fits[0].follower
-    broken = {each.id for each in findings if isinstance(each, Cause)} - {*allowed}
+    broken = _broken(run) - {*allowed}
     if follower is None or not run.fits[0].ledger.firsts or broken - _SHOWN:
         return findings
     if not (params := _larger_settings(follower)):
@@ -52,10 +45,10 @@ def with_magnified(call: PortCall, run: WatchedRun, allowed: Collection[str]) ->
     again = _watch_again(call, run, params | {"max_iter": epochs}, lenient)
     # A decay that bypasses Adam's moments diverges long before a penalty would.
     mild = float(f"{0.01 * follower.frame.first.total_weight / follower.frame.first.rate:.1g}")
-    is_lost = again is None or any(each.id == UNEXPLAINED for each in settled(again.findings)[0])
+    is_lost = again is None or UNEXPLAINED in _broken(again)
     if is_lost and params.get("alpha", 0) > mild:
         milder = _watch_again(call, run, params | {"alpha": mild, "max_iter": epochs}, lenient)
-        if milder and any(each.id == "decoupled-decay" for each in settled(milder.findings)[0]):
+        if milder and "decoupled-decay" in _broken(milder):
             again, params = milder, params | {"alpha": mild}
     how = " and ".join(f"{name}={value:g}" for name, value in params.items())
     if again is None or (other := again.fits[0].follower) is None:
@@ -83,7 +76,7 @@ def with_magnified(call: PortCall, run: WatchedRun, allowed: Collection[str]) ->
 def narrow_start(call: PortCall, run: WatchedRun) -> list[Finding]:
     """A small network has few biases. If their range looks narrow, draw more from other seeds."""
     fit = run.fits[0]
-    if any(getattr(each, "id", None) in ("init", "architecture") for each in run.findings):
+    if _broken(run) & {"init", "architecture"}:
         return []
     starts = [initial_values(fit, fit.problem["activation"])]
     for offset in range(1, _MORE_STARTS + 1):
@@ -124,6 +117,10 @@ def far_predictions(call: PortCall, model: WholeModel, run: WatchedRun) -> list[
         return []
     found = "on rows far from the mean, the model does not predict what the trained network gives"
     return [RULES["returned-model"].cause(Fault(found), None, None)]
+
+
+def _broken(run: WatchedRun) -> set[str]:
+    return {each.id for each in run.findings if isinstance(each, Cause)}
 
 
 def _larger_settings(follower: Follower) -> dict[str, float]:
