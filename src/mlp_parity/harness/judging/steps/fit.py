@@ -273,7 +273,7 @@ class WatchedFit:
         self.losses.append(-score.value)
         if self.problem["early_stopping"]:
             score = self._validate(weights, score.value)
-        self.course.end_epoch(score, epoch.n_rows)
+        self.course.end_epoch(score, ledger.n_training_rows)
         self.digests.append(digest(weights))
         kept = {epoch.number, *self.brief.kept_epochs}
         if self.problem["early_stopping"]:
