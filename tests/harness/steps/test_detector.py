@@ -2,13 +2,14 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
 from mlp_parity.harness.judging.verdicts import Claim, Status
 from mlp_parity.harness.reports.text import explain
 from tests.harness.steps.benches import bench
 from tests.ports import everyday_port, reference_port
-from tests.ports.planted import STYLES, Bench, causes
+from tests.ports.planted import STYLES, Bench, causes, make_case
 
 EVERYDAY, LIGHTNING, PLAIN, BY_HAND = STYLES
 CASES = [
@@ -92,3 +93,29 @@ def test_the_adaptive_rate_follows_the_ports_own_scores(mistakes):
     assert bench("adaptive").verdict(port, steps_only=True).proved is Claim.ALGORITHM
     early = reference_port.make_port(*mistakes, "stops-one-early", own_stream=True)
     assert "learning-rate" in causes(bench("adaptive").verdict(early, steps_only=True))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_a_right_port_passes_where_widths_and_batches_coincide(seed):
+    """Shapes then say little about which product is which layer."""
+    rng = np.random.default_rng(seed)
+    n_features, n_outputs, *hidden = rng.choice([1, 2, 3], 2 + seed % 4).tolist()
+    X = rng.normal(size=(41, n_features)).round(seed % 3 + 1)
+    params = {
+        "hidden_layer_sizes": hidden,
+        "activation": ("relu", "tanh", "logistic")[seed % 3],
+        "batch_size": int(rng.choice([1, 2, 3, 29])),
+        "early_stopping": seed % 2 == 0,
+        "shuffle": seed % 5 > 0,
+        "max_iter": 4,
+    }
+    trial = Bench(
+        make_case(
+            X,
+            np.sin(X @ rng.normal(size=(n_features, n_outputs))) + rng.normal(size=(41, n_outputs)),
+            params,
+        )
+    )
+    for style in (EVERYDAY, PLAIN, BY_HAND):
+        verdict = trial.verdict(STYLES[style].port(trial.case), steps_only=True)
+        assert verdict.proved is Claim.ALGORITHM, f"{style}: {explain(verdict)}"
