@@ -101,6 +101,9 @@ def count(number, table, scaled, seeds, share):
 
 
 def metric_holds(verdict):
+    """On the case's own seed: a pass with a reason took another."""
+    if verdict.status is Status.PASS and verdict.reason:
+        return False
     return bool(verdict.comparison) and all(each.holds for each in verdict.comparison.outputs)
 
 

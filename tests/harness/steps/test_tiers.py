@@ -13,6 +13,7 @@ from sklearn.neural_network import MLPClassifier, MLPRegressor
 from torch import nn
 
 from mlp_parity import train_residual_mlp
+from mlp_parity.harness.goldens.tolerances import Tolerances
 from mlp_parity.harness.judging.steps import arithmetic
 from mlp_parity.harness.judging.verdicts import Claim, Status
 from mlp_parity.harness.reports.text import explain
@@ -126,6 +127,26 @@ def test_the_metric_tier_is_judged_beside_the_steps():
     strict = Bench(replace(case, tolerances=replace(case.tolerances, metric=1e-6)))
     verdict = strict.verdict(everyday_port.train, steps_only=True)
     assert (verdict.status, causes(verdict)) == (Status.FAIL, [])
+
+
+def test_a_right_port_is_not_failed_for_the_luck_of_one_seed():
+    case = bench("scaled").case
+    port = reference_port.make_port(own_stream=True)
+    (miss,) = bench("scaled").verdict(port, steps_only=True).comparison.outputs
+
+    def unlucky(*mistakes):
+        own = reference_port.make_port(*mistakes, own_stream=True)
+        golden = changed(reference_port.train, random_state=0)
+        return lambda X, y, params: (golden if params["random_state"] else own)(X, y, params)
+
+    def verdict(port, tolerances, **terms):
+        return Bench(replace(case, tolerances=tolerances)).verdict(port, steps_only=True, **terms)
+
+    relative = Tolerances(metric=abs(miss.change) / 10)
+    assert "random_state=1" in explain(passed := verdict(unlucky(), relative))
+    assert passed.proved is Claim.ALGORITHM
+    assert verdict(unlucky(), Tolerances(rmse={"output 0": 1e-9})).status is Status.FAIL
+    assert verdict(unlucky("no-half"), relative, allow="loss-factor").status is Status.FAIL
 
 
 def test_the_metric_tier_alone_never_passes_where_the_mean_would():

@@ -9,6 +9,8 @@ import scipy.sparse
 
 from mlp_parity.harness.families.mlp.port import PortCall
 from mlp_parity.harness.families.mlp.wrappers import WholeModel
+from mlp_parity.harness.goldens.traces import PREDICTIONS, Recording
+from mlp_parity.harness.judging.metric import OutputError, output_errors
 from mlp_parity.harness.judging.steps.findings import UNEXPLAINED, Cause, Fault, Finding, Unverified
 from mlp_parity.harness.judging.steps.fit import Brief
 from mlp_parity.harness.judging.steps.following import Follower
@@ -22,7 +24,7 @@ _RULES_OF = {
     "epsilon": {"adam-epsilon"},
 }
 _SHOWN = {*_RULES_OF["alpha"], *_RULES_OF["epsilon"], "loss-factor", UNEXPLAINED}
-_STEPS = 12
+_STEPS, _MORE_SEEDS = 12, 3
 _FAR_ROWS, _STRETCH = 256, 8
 _DOUBTFUL, _MORE_STARTS = 0.05, 12
 
@@ -117,6 +119,25 @@ def far_predictions(call: PortCall, model: WholeModel, run: WatchedRun) -> list[
         return []
     found = "on rows far from the mean, the model does not predict what the trained network gives"
     return [RULES["returned-model"].cause(Fault(found), None, None)]
+
+
+def errors_on_another_seed(
+    call: PortCall, golden: Recording, missed: list[OutputError]
+) -> tuple[int, list[OutputError]] | None:
+    """A seed on which the held-out error is within a tolerance that comes from seeds.
+
+    scikit-learn itself misses such a tolerance on about one seed in a hundred, and so does a port
+    of the same algorithm. A tolerance in the user's units is about this very model, and stands.
+    """
+    if any(each.absolute and not each.holds for each in missed):
+        return None
+    for offset in range(1, _MORE_SEEDS + 1):
+        seed = (call.params["random_state"] + offset) % 2**32
+        predictions = call.with_params(random_state=seed).run()[PREDICTIONS]
+        errors = output_errors(call.case, golden.trace[PREDICTIONS], predictions)
+        if all(each.holds for each in errors):
+            return seed, errors
+    return None
 
 
 def _broken(run: WatchedRun) -> set[str]:

@@ -8,7 +8,12 @@ from mlp_parity.harness.families.mlp.wrappers import WholeModel, whole_model
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.traces import Recording, Trace
 from mlp_parity.harness.judging.compare import compare
-from mlp_parity.harness.judging.further_runs import far_predictions, narrow_start, with_magnified
+from mlp_parity.harness.judging.further_runs import (
+    errors_on_another_seed,
+    far_predictions,
+    narrow_start,
+    with_magnified,
+)
 from mlp_parity.harness.judging.shortened import shortened_fit
 from mlp_parity.harness.judging.steps.fit import Brief
 from mlp_parity.harness.judging.steps.watch import WatchedRun, watch
@@ -81,6 +86,15 @@ def _judge_seen(
             f"Every step was right, but with {why} the port is not the golden's model. To prove "
             "the same algorithm instead, use --steps-only (in pytest, steps_only=True)."
         )
+    is_scikit_learns = steps.holds and not (steps.departures or steps.own_scaling)
+    may_be_luck = is_scikit_learns and not comparison.first_departure and not comparison.holds
+    if may_be_luck and (other := errors_on_another_seed(call, golden, comparison.outputs)):
+        worst = max(comparison.outputs, key=lambda each: each.share_used)
+        reason = (
+            f"every step was right, but by chance the held-out RMSE moved by {worst.cell}, past "
+            f"{worst.allowance}; the figure shown is from random_state={other[0]}"
+        )
+        comparison = replace(comparison, outputs=other[1])
     return _concluded(replace(verdict, comparison=comparison, steps=steps, reason=reason))
 
 

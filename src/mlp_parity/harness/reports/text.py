@@ -106,7 +106,7 @@ def reasons(verdict: Verdict) -> list[str]:
         ]
     for each in verdict.steps.unverified if verdict.steps else ():
         lines.append(f"not verified, {each.subject}: {each.reason}")
-    if verdict.reason:
+    if verdict.reason and verdict.status is not Status.PASS:
         lines.append(verdict.reason)
     if verdict.shortened:
         lines.append(f"judged exactly on {verdict.shortened}")
@@ -124,7 +124,7 @@ def place(cause: "Cause") -> str:
 
 def terms_of(verdict: Verdict) -> list[str]:
     """What a reader must know besides the status."""
-    lines = []
+    lines = [verdict.reason] if verdict.reason and verdict.status is Status.PASS else []
     if verdict.allowed:
         seen = {cause.id for cause in verdict.steps.departures} if verdict.steps else set()
         lines.append(
