@@ -16,12 +16,6 @@ from reporting import duration, hardware, print_table
 
 CLI = [sys.executable, "-m", "mlp_parity.cli"]
 CHECK = [*CLI, "check", "--builtin"]
-PORT = """
-from mlp_parity import train_residual_mlp
-
-def train(X, y, params):
-    return train_residual_mlp(X, y, params, y.size // len(y), engine="torch")
-"""
 DATA = """
 import numpy as np
 table = np.loadtxt("table.csv", delimiter=",", skiprows=1)
@@ -57,11 +51,9 @@ def commands() -> None:
         folder = Path(name)
         table = np.column_stack([X, np.sin(X.sum(axis=1))])
         np.savetxt(folder / "table.csv", table, delimiter=",", header="a,b,c,y", comments="")
-        (folder / "port.py").write_text(PORT)
         for label, command in {
             "`init`": [*CLI, "init", "table.csv", "--target", "y", "--name", "mine"],
             "scikit-learn's default fit, then `freeze`": python(FREEZE),
-            "`diagnose`": [*CLI, "diagnose", "port:train"],
         }.items():
             times[label] = seconds(command, cwd=folder)
         for model, epochs in (("MLPRegressor", "max_iter"), ("RealMLPRegressor", "epochs")):
@@ -69,6 +61,8 @@ def commands() -> None:
             for state in ("empty", "warm"):
                 label = f"one epoch of `{model}`, compile cache {state}"
                 times[label] = seconds(fit, cwd=folder, NUMBA_CACHE_DIR=cache)
+    diagnose = [*CLI, "diagnose", "tests.ports.reference_port:train"]
+    times["`diagnose`, on a right port"] = seconds(diagnose, cwd=Path(__file__).parents[1])
     times["`check --builtin`"] = seconds(CHECK)
     rows = [[label, duration(taken)] for label, taken in times.items()]
     print_table("New processes, on 5,000 × 3 synthetic rows", ["Work", "Time"], rows)
