@@ -8,6 +8,7 @@ leaves a case's predictions as they were, bit for bit, is none on that case and 
 """
 
 import argparse
+import sys
 import time
 from collections import Counter
 from dataclasses import replace
@@ -108,7 +109,7 @@ def metric_holds(verdict):
 
 
 def cost_of_watching():
-    """On synthetic rows: the gate's time over the port's own, the least of three runs of each."""
+    """On synthetic rows: the gate's time over the port's own, the lesser of two runs of each."""
     rng, rows = np.random.default_rng(0), []
     shapes = [(1000, 8, (64, 32), 100), (20000, 100, (100,), 10), (4000, 20, (256, 256), 20)]
     for n_rows, n_features, hidden, epochs in shapes:
@@ -118,7 +119,7 @@ def cost_of_watching():
         data, row = bench.case.data, {"network": f"{n_features} → {hidden}"}
         for name, style in STYLES.items():
             port, plain, watched = style.port(bench.case), [], []
-            for _ in range(3):
+            for _ in range(2):
                 start = time.perf_counter()
                 Port(port, name).train(data["X_train"], data["y_train"], bench.case.params)
                 plain.append(time.perf_counter() - start)
@@ -126,6 +127,7 @@ def cost_of_watching():
                 watched.append(time.perf_counter() - start - plain[-1])
             row[name] = round(min(watched) / min(plain), 1)
         rows.append(row)
+        print(row, file=sys.stderr, flush=True)
     return pd.DataFrame(rows)
 
 
