@@ -14,7 +14,7 @@ from mlp_parity.harness.judging.steps.fit import Brief, WatchedFit
 from mlp_parity.harness.judging.steps.rows import Scaling
 from mlp_parity.harness.judging.steps.search import UPDATE_RULES
 from mlp_parity.harness.judging.steps.watch import WatchedRun, watch
-from mlp_parity.harness.ports import Port, port_predictions, port_probabilities
+from mlp_parity.harness.ports import Port, port_outputs
 
 TOLERANCE = 1e-9
 # The follow-up probes make this epoch the best.
@@ -81,9 +81,7 @@ def run_probe(port: Port, probe: Probe, explains: bool = True) -> ProbeRun:
         return port.train(problem.X, problem.y, probe.params, classes=problem.classes, **options)
 
     def predict(model: Any) -> np.ndarray:
-        if problem.classes:
-            return port_probabilities(model, problem.X, problem.y.ndim == 2)
-        return port_predictions(model, problem.X)
+        return port_outputs(model, problem.X, problem.classes, problem.y)
 
     # Every departure is taken on, so that one does not hide the next.
     brief = Brief([rule.id for rule in UPDATE_RULES], (PEAK_EPOCH, PEAK_EPOCH + 1), explains)

@@ -2,20 +2,15 @@
 
 import math
 from collections.abc import Collection, Iterator
-from typing import Any
 
 import numpy as np
-import scipy.sparse
 
-from mlp_parity.harness.families.mlp.calls import Calls, reference_params
-from mlp_parity.harness.families.mlp.port import PortCall
+from mlp_parity.harness.families.mlp.calls import reference_params
+from mlp_parity.harness.families.mlp.port import PortCall, dense_rows
 from mlp_parity.harness.families.mlp.tracer import named_layers
 from mlp_parity.harness.families.mlp.wrappers import WholeModel, side_by_side
 from mlp_parity.harness.goldens.traces import LOSS_CURVE, N_ITER, Trace
-from mlp_parity.harness.judging.steps.findings import (
-    Finding,
-    settled,
-)
+from mlp_parity.harness.judging.steps.findings import Finding, settled
 from mlp_parity.harness.judging.steps.fit import WatchedFit
 from mlp_parity.harness.judging.steps.following import StepErrors
 from mlp_parity.harness.judging.steps.problem import Problem
@@ -26,20 +21,16 @@ from mlp_parity.harness.judging.verdicts import StepsSeen
 
 
 def problems_of(call: PortCall, model: WholeModel) -> list[Problem]:
-    def dense(network: Any, name: str) -> np.ndarray:
-        X = Calls.of(network).features(network.data[name])
-        return X.toarray() if scipy.sparse.issparse(X) else X
-
     case, count, problems = call.case, len(model.networks), []
     for index, network in enumerate(model.networks):
         own = slice(index, index + 1) if count > 1 else slice(None)
         y = case.data["y_train"]
         problems.append(
             Problem(
-                dense(network, "X_train"),
+                dense_rows(network, "X_train"),
                 network.data["y_train"],
                 reference_params(network),
-                dense(network, "X_test"),
+                dense_rows(network, "X_test"),
                 case.is_classification,
                 network.data.get("sample_weight"),
                 (call.rows("X_train"), y.reshape(len(y), -1)[:, own]) if case.model else None,

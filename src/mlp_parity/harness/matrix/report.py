@@ -12,10 +12,9 @@ from mlp_parity.harness.matrix.runs import (
     EnvironmentRun,
     exit_status,
 )
-from mlp_parity.harness.reports import markup
+from mlp_parity.harness.reports import CONCLUSIONS, markup
 
 FORMAT_VERSION = 1
-_CONCLUSIONS = ("Parity holds", "Parity does not hold", "Parity is not shown")
 _CELLS = {0: "ok", 1: "FAIL", None: "not run"}
 _LAST_LINES = 40
 
@@ -25,7 +24,7 @@ def summary(runs: Sequence[EnvironmentRun]) -> str:
     passed = counts.pop("parity holds", 0)
     parts = [f"{passed} of {len(runs)} environment(s) passed"]
     parts += [f"{words} in {count}" for words, count in counts.items()]
-    return f"{_CONCLUSIONS[exit_status(runs)]}: {'; '.join(parts)}."
+    return f"{CONCLUSIONS[exit_status(runs)]}: {'; '.join(parts)}."
 
 
 def table(runs: Sequence[EnvironmentRun]) -> str:

@@ -2,7 +2,7 @@
 
 from mlp_parity.harness.ports.guards import PortError
 from mlp_parity.harness.ports.loading import load_port
-from mlp_parity.harness.ports.reading import linear_layers, port_predictions, port_probabilities
+from mlp_parity.harness.ports.reading import linear_layers, port_outputs, port_predictions
 from mlp_parity.harness.ports.running import Port, reference_defaults
 
 __all__ = [
@@ -10,7 +10,7 @@ __all__ = [
     "PortError",
     "linear_layers",
     "load_port",
+    "port_outputs",
     "port_predictions",
-    "port_probabilities",
     "reference_defaults",
 ]

@@ -20,12 +20,19 @@ _MOST_LAYERS_TO_REORDER = 6
 _FAR = 1e3
 
 
+def port_outputs(model: Any, X: Any, classes: bool, y_train: np.ndarray) -> np.ndarray:
+    """What the gate compares: a classifier's probabilities, and otherwise the predictions."""
+    if classes:
+        return _probabilities(model, X, multilabel=y_train.ndim == 2)
+    return port_predictions(model, X)
+
+
 def port_predictions(model: Any, X: Any) -> np.ndarray:
     """What `predict` gives, or a module in eval mode, as (rows, outputs) in its own precision."""
     return _call(model, "predict", X)
 
 
-def port_probabilities(model: Any, X: Any, multilabel: bool) -> np.ndarray:
+def _probabilities(model: Any, X: Any, multilabel: bool) -> np.ndarray:
     """As `predict_proba` gives them. A module may give logits instead."""
     values = _call(model, "predict_proba", X)
     independent = multilabel or values.shape[1] == 1

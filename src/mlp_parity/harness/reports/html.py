@@ -14,7 +14,7 @@ from mlp_parity import __version__
 from mlp_parity.harness.goldens.traces import stage_of
 from mlp_parity.harness.judging.compare import Comparison
 from mlp_parity.harness.judging.verdicts import Outcome, Status, StepsSeen, Verdict
-from mlp_parity.harness.reports import charts, text
+from mlp_parity.harness.reports import CONCLUSIONS, charts, text
 
 _PACKAGES = ("torch", "lightning", "numba", "numpy")
 _PARTS = {
@@ -120,7 +120,7 @@ def report(outcome: Outcome) -> str:
     )
     return environment.get_template("report.html").render(
         outcome=outcome,
-        conclusion=text.CONCLUSIONS[outcome.exit_status],
+        conclusion=CONCLUSIONS[outcome.exit_status],
         counts=f"{text.counts(outcome)}. {text.proved(outcome)}",
         troubled=[c for each in (Status.FAIL, Status.ERROR) for c in cases if c.trouble is each],
         suites=suites,

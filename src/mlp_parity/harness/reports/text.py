@@ -10,11 +10,11 @@ from mlp_parity.harness.goldens.differences import Difference
 from mlp_parity.harness.goldens.traces import stage_of
 from mlp_parity.harness.judging.compare import Comparison
 from mlp_parity.harness.judging.verdicts import Claim, Outcome, Status, Verdict
+from mlp_parity.harness.reports import CONCLUSIONS
 
 if TYPE_CHECKING:
     from mlp_parity.harness.judging.steps.findings import Cause
 
-CONCLUSIONS = ("Parity holds", "Parity does not hold", "Parity is not shown")
 _STAGES = {
     "initial": "before the first step",
     "horizon": "at the horizon",

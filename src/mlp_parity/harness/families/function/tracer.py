@@ -15,7 +15,7 @@ from mlp_parity.harness.families.function.contents import curves_of, parameters_
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.data import as_floats
 from mlp_parity.harness.goldens.traces import LOSS_CURVE, N_ITER, PREDICTIONS, Trace, stage_of
-from mlp_parity.harness.ports import Port, port_predictions, port_probabilities
+from mlp_parity.harness.ports import Port, port_outputs
 
 _LENGTHS = ("max_iter", "max_epochs", "epochs", "n_epochs", "num_epochs")
 Snapshots = dict[int, dict[torch.Tensor, np.ndarray]]
@@ -45,9 +45,7 @@ def at_horizon(case: Case, function: Port, horizon: int) -> Trace:
 
 def held_out_predictions(model: Any, case: Case) -> np.ndarray:
     X = as_floats(case.data["X_test"])
-    if case.is_classification:
-        return port_probabilities(model, X, multilabel=case.data["y_train"].ndim == 2)
-    return port_predictions(model, X)
+    return port_outputs(model, X, case.is_classification, case.data["y_train"])
 
 
 def _fit(case: Case, function: Port) -> Trace:

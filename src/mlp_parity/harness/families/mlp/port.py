@@ -12,7 +12,12 @@ from mlp_parity.harness.families.mlp.tracer import named_layers
 from mlp_parity.harness.goldens import MLP_ESTIMATORS
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.traces import PREDICTIONS, Trace
-from mlp_parity.harness.ports import Port, linear_layers, port_predictions, port_probabilities
+from mlp_parity.harness.ports import Port, linear_layers, port_outputs
+
+
+def dense_rows(case: Case, name: str) -> Any:
+    X = Calls.of(case).features(case.data[name])
+    return X.toarray() if scipy.sparse.issparse(X) else X
 
 
 @dataclass(frozen=True)
@@ -34,8 +39,7 @@ class PortCall:
         return PortCall(case, self.port, self.params | params)
 
     def rows(self, name: str) -> Any:
-        X = Calls.of(self.case).features(self.case.data[name])
-        return X.toarray() if scipy.sparse.issparse(X) else X
+        return dense_rows(self.case, name)
 
     def train(self, **options: Any) -> Any:
         data, classes = self.case.data, self.case.is_classification
@@ -45,9 +49,7 @@ class PortCall:
     def predict(self, model: Any, X: Any = None) -> np.ndarray:
         """By default, for the held-out rows."""
         X = self.rows("X_test") if X is None else X
-        if not self.case.is_classification:
-            return port_predictions(model, X)
-        return port_probabilities(model, X, self.case.data["y_train"].ndim == 2)
+        return port_outputs(model, X, self.case.is_classification, self.case.data["y_train"])
 
     def end_of(self, model: Any, predictions: np.ndarray) -> Trace:
         """What a trained model shows. Beside scalers, its layers need not be the network's own."""
