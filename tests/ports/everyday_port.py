@@ -119,7 +119,7 @@ def make_optimizer(net, p, mistakes):
     return kind(groups, rate, betas, p.epsilon, 0, amsgrad="amsgrad" in mistakes)
 
 
-def make_port(*mistakes, classifier=False, scales=""):
+def make_port(*mistakes, classifier=False, scales="", device="cpu"):
     def train(X, y, params, n_outputs, sample_weight=None):
         p = MLPRegressor(**params)
         torch.manual_seed(p.random_state)
@@ -128,15 +128,17 @@ def make_port(*mistakes, classifier=False, scales=""):
         X = torch.tensor(X, dtype=torch.float32)
         w = torch.ones(len(X)) if sample_weight is None else torch.tensor(sample_weight).float()
         y = torch.tensor(y) if kind == "multiclass" else torch.tensor(y).float().view(len(X), -1)
+        X, y, w = X.to(device), y.to(device), w.to(device)
         X_scaler, y_scaler = scaler(X, "X" in scales), scaler(y, "y" in scales)
         X = (X - X_scaler[0]) / X_scaler[1]
         y = (y - y_scaler[0]) / y_scaler[1] if "y" in scales else y
         net = network([X.shape[1], *p.hidden_layer_sizes, n_outputs], p.activation, mistakes)
+        net.to(device)
 
         rows = np.arange(len(X))
         if p.early_stopping:
             share = p.validation_fraction * (2 if "double-hold-out" in mistakes else 1)
-            strata = y.ravel() if kind == "binary" else None
+            strata = y.ravel().cpu() if kind == "binary" else None
             rows, held = train_test_split(
                 rows, test_size=share, random_state=p.random_state, stratify=strata
             )
