@@ -11,7 +11,7 @@ from mlp_parity.harness.ports import Port
 from mlp_parity.mlp.engines import autograd
 from mlp_parity.mlp.rules.batches import BatchPlan
 from mlp_parity.mlp.rules.stopping import StoppingRule
-from mlp_parity.mlp.run import Run
+from mlp_parity.mlp.run import TwinRun
 from tests.ports.reference_port import MISTAKES, make_port
 from tests.support import ROOT
 
@@ -68,7 +68,12 @@ def one_epoch_early(rule, *arguments, right=StoppingRule.end_epoch):
         ((autograd, "penalty", scaled_penalty), "penalty-scale", "gradient_1/coefs_0", None),
         ((BatchPlan, "start_epoch", shuffle_from_scratch), "shuffle", "curve/loss", 2),
         ((StoppingRule, "end_epoch", one_epoch_early), "stopping-rule-loss", "curve/loss", 13),
-        ((Run, "final_weights", lambda run: run.job.weights), "best-weights", "end/coefs_0", None),
+        (
+            (TwinRun, "final_weights", lambda run: run.job.weights),
+            "best-weights",
+            "end/coefs_0",
+            None,
+        ),
     ],
 )
 def test_a_mistake_in_our_own_code_is_placed(monkeypatch, planted, case, array, epoch):

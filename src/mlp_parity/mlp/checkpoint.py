@@ -11,9 +11,9 @@ import joblib
 import numpy as np
 
 from mlp_parity.common.archive import read_archive, storable, write_archive
-from mlp_parity.mlp.job import Job
-from mlp_parity.mlp.rules.stopping import Verdict
-from mlp_parity.mlp.run import Run
+from mlp_parity.mlp.job import TwinJob
+from mlp_parity.mlp.rules.stopping import EpochVerdict
+from mlp_parity.mlp.run import TwinRun
 
 # After each write, training runs this many times as long as the write took.
 _TRAINING_PER_WRITE = 50
@@ -35,7 +35,11 @@ class Checkpoint:
     """
 
     def __init__(
-        self, path: str | os.PathLike[str], run: Run, params: Mapping[str, Any], given_weights: Any
+        self,
+        path: str | os.PathLike[str],
+        run: TwinRun,
+        params: Mapping[str, Any],
+        given_weights: Any,
     ) -> None:
         self.path = Path(path)
         job, options = run.job, run.job.extras.trainer_params or {}
@@ -50,7 +54,7 @@ class Checkpoint:
         }
         self._next_write = 0.0
 
-    def resume(self, run: Run) -> None:
+    def resume(self, run: TwinRun) -> None:
         """Restore `run` from the file, if there is one."""
         if not self.path.exists():
             return
@@ -73,14 +77,14 @@ class Checkpoint:
                 )
         run.restore(saved["run"])
 
-    def __call__(self, run: Run, verdict: Verdict) -> None:
+    def __call__(self, run: TwinRun, verdict: EpochVerdict) -> None:
         started = time.monotonic()
         if started >= self._next_write:
             write_archive(self.path, "checkpoint", self.identity | {"run": run.state()})
             self._next_write = started + _TRAINING_PER_WRITE * (time.monotonic() - started)
 
 
-def _loss_samples(job: Job) -> list[float]:
+def _loss_samples(job: TwinJob) -> list[float]:
     """Know a custom loss by what it gives, for errors of every size: its code may not pickle."""
     if job.extras.custom_loss is None:
         return []

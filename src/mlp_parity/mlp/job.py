@@ -11,7 +11,7 @@ from mlp_parity.mlp.rules.optimizer import Moments, Solver
 
 
 @dataclass(frozen=True)
-class Table:
+class LabelledRows:
     """Rows of one float dtype. Any of the arrays may be read-only or memory-mapped.
 
     X: (rows, features), a SciPy CSR matrix or a dense array of any strides.
@@ -26,11 +26,11 @@ class Table:
     def __len__(self) -> int:
         return len(self.y)
 
-    def take(self, rows: np.ndarray) -> "Table":
+    def take(self, rows: np.ndarray) -> "LabelledRows":
         # `take` is the quicker, but would first copy the whole of an array with other strides.
         is_plain = isinstance(self.X, np.ndarray) and self.X.flags.c_contiguous
         X = self.X.take(rows, axis=0) if is_plain else self.X[rows]
-        return Table(
+        return LabelledRows(
             X, self.y.take(rows, axis=0), None if self.weight is None else self.weight[rows]
         )
 
@@ -46,11 +46,11 @@ class Extras:
 
 
 @dataclass
-class Job:
+class TwinJob:
     """A network, its data and its optimiser. An engine updates `weights` and `moments` in place."""
 
     architecture: Architecture
-    table: Table
+    table: LabelledRows
     alpha: float
     weights: np.ndarray
     solver: Solver

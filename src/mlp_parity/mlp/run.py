@@ -6,25 +6,25 @@ from typing import Any
 
 import numpy as np
 
-from mlp_parity.mlp.job import Job, Table
+from mlp_parity.mlp.job import LabelledRows, TwinJob
 from mlp_parity.mlp.observer import Observer, current_observer
 from mlp_parity.mlp.rules.batches import BatchPlan
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
-from mlp_parity.mlp.rules.stopping import History, StoppingRule, Verdict
+from mlp_parity.mlp.rules.stopping import EpochVerdict, History, StoppingRule
 
 
 @dataclass
-class Run:
+class TwinRun:
     """It is passive: a plain loop or Lightning's hooks drive it, and resuming is restoring it."""
 
-    job: Job
+    job: TwinJob
     plan: BatchPlan
     rule: StoppingRule
     history: History
     max_epochs: int
     held_out_rows: np.ndarray | None = None
-    own_validation: Table | None = None
-    listeners: list[Callable[["Run", Verdict], None]] = field(default_factory=list)
+    own_validation: LabelledRows | None = None
+    listeners: list[Callable[["TwinRun", EpochVerdict], None]] = field(default_factory=list)
     observer: Observer | None = field(default_factory=current_observer.get)
     epoch: int = 0
     stopped: bool = False
@@ -34,12 +34,12 @@ class Run:
     def finished(self) -> bool:
         return self.stopped or self.epoch >= self.max_epochs
 
-    def validation_table(self) -> Table | None:
+    def validation_table(self) -> LabelledRows | None:
         if self.held_out_rows is None:
             return self.own_validation
         return self.job.table.take(self.held_out_rows)
 
-    def record(self, verdict: Verdict) -> None:
+    def record(self, verdict: EpochVerdict) -> None:
         """Take the rule's verdict on an epoch, with `job.weights` as that epoch left them."""
         self.epoch += 1
         self.stopped = verdict.stop

@@ -1,7 +1,7 @@
 """The plain loop that drives an engine through a run."""
 
 from mlp_parity.mlp.engines.base import Engine
-from mlp_parity.mlp.run import Run
+from mlp_parity.mlp.run import TwinRun
 
 # Ctrl-C is noticed between two calls of the engine, so a call gets about this many multiply-adds.
 _WORK_PER_CALL = 300_000_000
@@ -10,7 +10,7 @@ _UPDATE_ROWS = 50
 _STEP_OVERHEAD = 20_000
 
 
-def train(run: Run, engine: Engine) -> None:
+def train(run: TwinRun, engine: Engine) -> None:
     n_rows = len(run.plan.order)
     step_work = (run.plan.batch_size + _UPDATE_ROWS) * len(run.job.weights) + _STEP_OVERHEAD
     batches_per_call = max(1, _WORK_PER_CALL // step_work)
@@ -24,7 +24,7 @@ def train(run: Run, engine: Engine) -> None:
             run.record(run.rule.end_epoch(run.history, run.job.solver, n_rows, loss, validation))
 
 
-def _run_epoch(run: Run, engine: Engine, batches_per_call: int) -> float:
+def _run_epoch(run: TwinRun, engine: Engine, batches_per_call: int) -> float:
     plan, observer = run.plan, run.observer
     plan.start_epoch()
     total, batch = 0.0, 0

@@ -45,7 +45,7 @@ else:
 binding.add_symbol(_YIELD, ctypes.cast(_system_yield, ctypes.c_void_p).value)
 
 
-class Member(NamedTuple):
+class TeamMember(NamedTuple):
     board: Pointer
     rank: int
     team_size: int
@@ -88,7 +88,7 @@ class Team:
 
 
 @subkernel
-def claim(member: Member, turn: int, n_tasks: int, phase_end: int) -> int:
+def claim(member: TeamMember, turn: int, n_tasks: int, phase_end: int) -> int:
     """Return the task that is this member's to do at this turn, or −1 if another has it.
 
     `phase_end` is the number of tasks in this phase and all those before it.
@@ -102,12 +102,12 @@ def claim(member: Member, turn: int, n_tasks: int, phase_end: int) -> int:
 
 
 @subkernel(forceinline=True)
-def finish_task(member: Member) -> None:
+def finish_task(member: TeamMember) -> None:
     _atomic_add(member.board, 1)
 
 
 @subkernel
-def wait_for(member: Member, phase_end: int) -> None:
+def wait_for(member: TeamMember, phase_end: int) -> None:
     """Return once every task of the phase is finished, and its results can be read."""
     spins = 0
     while _atomic_load(member.board) < phase_end:

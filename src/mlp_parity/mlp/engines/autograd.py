@@ -12,7 +12,7 @@ from mlp_parity.common.devices import resolve_device
 from mlp_parity.common.threads import one_blas_thread
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.engines.base import Engine
-from mlp_parity.mlp.job import Job, Table
+from mlp_parity.mlp.job import LabelledRows, TwinJob
 from mlp_parity.mlp.nn.inference import forward_in_blocks
 from mlp_parity.mlp.nn.network import ResidualMLP
 from mlp_parity.mlp.nn.objective import Objective, penalty
@@ -24,7 +24,7 @@ from mlp_parity.mlp.rules.scores import Validation
 class TorchEngine(Engine):
     # Leaving inference mode also turns gradients on, whatever mode the caller is in.
     @torch.inference_mode(False)
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: TwinJob) -> None:
         super().__init__(job)
         self.device = resolve_device(job.extras.device, job.weights.dtype)
         self.objective = Objective(job.architecture.output, job.extras.custom_loss)
@@ -69,7 +69,7 @@ class TorchEngine(Engine):
                     total.add_(loss, alpha=len(table))
         return total.item()
 
-    def validator(self, table: Table) -> Callable[[], Validation]:
+    def validator(self, table: LabelledRows) -> Callable[[], Validation]:
         y, weight = table.y, table.weight
         return lambda: self.objective.validate(forward_in_blocks(self.network, table.X), y, weight)
 
@@ -105,5 +105,5 @@ class TorchEngine(Engine):
             sgd_step(*tensors, solver.rate, solver.momentum, solver.nesterov)
 
 
-def _total_weight(table: Table) -> float:
+def _total_weight(table: LabelledRows) -> float:
     return len(table) if table.weight is None else float(table.weight.sum())

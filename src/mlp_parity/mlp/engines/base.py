@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mlp_parity.mlp.job import Job, Table
+from mlp_parity.mlp.job import LabelledRows, TwinJob
 from mlp_parity.mlp.rules.scores import Validation
 
 
@@ -22,7 +22,7 @@ class Engine(ABC):
     Use it in a `with` block. After `sync`, `job.weights` and `job.moments` are current.
     """
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: TwinJob) -> None:
         self.job = job
 
     def __enter__(self) -> Self:
@@ -44,7 +44,7 @@ class Engine(ABC):
         """
 
     @abstractmethod
-    def validator(self, table: Table) -> Callable[[], Validation]:
+    def validator(self, table: LabelledRows) -> Callable[[], Validation]:
         """Return a function that scores the current weights on `table`."""
 
     def sync(self) -> None:  # noqa: B027 (only an engine on another device has work to do)

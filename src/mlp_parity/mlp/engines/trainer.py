@@ -16,7 +16,7 @@ from mlp_parity.common.callbacks import checked_callbacks, refuse_callbacks
 from mlp_parity.common.devices import resolve_device
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.common.trainer import fit_quietly
-from mlp_parity.mlp.job import Job
+from mlp_parity.mlp.job import TwinJob
 from mlp_parity.mlp.lit.hyperparameters import plain
 from mlp_parity.mlp.lit.module import LitResidualRegressor
 from mlp_parity.mlp.lit.stopping import SklearnStopping
@@ -26,7 +26,7 @@ from mlp_parity.mlp.nn.objective import Objective
 from mlp_parity.mlp.nn.tensors import as_array
 from mlp_parity.mlp.rules.architecture import pack
 from mlp_parity.mlp.rules.optimizer import Solver
-from mlp_parity.mlp.run import Run
+from mlp_parity.mlp.run import TwinRun
 
 # The arguments of `Trainer` that would overrule the estimator, and the parameters that rule.
 REFUSED_ARGUMENTS = {
@@ -57,7 +57,7 @@ _ALSO_LOGGED = (
 
 @torch.inference_mode(False)
 def train_with_lightning(
-    run: Run, params: Mapping[str, Any], feature_names: list[str] | None
+    run: TwinRun, params: Mapping[str, Any], feature_names: list[str] | None
 ) -> None:
     """`params` and `feature_names` are the estimator's, for loggers and checkpoints."""
     options = _checked_options(run.job.extras.trainer_params or {})
@@ -100,7 +100,7 @@ def _checked_options(given: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in given.items() if name not in REFUSED_ARGUMENTS}
 
 
-def _loaders(run: Run) -> tuple[BatchLoader, BatchLoader | None]:
+def _loaders(run: TwinRun) -> tuple[BatchLoader, BatchLoader | None]:
     table = run.job.table
     if run.held_out_rows is not None:
         held_out = BatchLoader.in_order(table, run.held_out_rows)
@@ -112,7 +112,7 @@ def _loaders(run: Run) -> tuple[BatchLoader, BatchLoader | None]:
 class _JobModule(LitResidualRegressor):
     """The public module, started from a job's weights and moments, with any of its losses."""
 
-    def __init__(self, job: Job, batch_size: int, params: Mapping[str, Any]) -> None:
+    def __init__(self, job: TwinJob, batch_size: int, params: Mapping[str, Any]) -> None:
         n_inputs, *hidden, n_outputs = job.architecture.units
         solver, seed = job.solver, params.get("random_state")
         super().__init__(
@@ -203,7 +203,7 @@ class _JobModule(LitResidualRegressor):
 class _RunDriver(SklearnStopping):
     """The public stopping callback, which also keeps the run up to date."""
 
-    def __init__(self, run: Run, outcome: Path) -> None:
+    def __init__(self, run: TwinRun, outcome: Path) -> None:
         super().__init__(run.rule.patience, run.rule.tol, run.rule.early_stopping)
         self.run = run
         self.outcome = outcome

@@ -24,12 +24,12 @@ from mlp_parity.mlp.estimators.fitted import OWN_STATE, SKLEARN_STATE, FittedMLP
 from mlp_parity.mlp.estimators.hooks import HOOKS, refuse_overrides
 from mlp_parity.mlp.estimators.inputs import is_small_and_finite, overwrite_weights, validated
 from mlp_parity.mlp.estimators.reporting import advance_bar, print_epoch, warn_unless_converged
-from mlp_parity.mlp.job import Extras, Job, Table
+from mlp_parity.mlp.job import Extras, LabelledRows, TwinJob
 from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes, pack
 from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 from mlp_parity.mlp.rules.stopping import DivergenceError, History, StoppingRule
-from mlp_parity.mlp.run import Run
+from mlp_parity.mlp.run import TwinRun
 from mlp_parity.mlp.training import train
 
 
@@ -144,7 +144,7 @@ class BaseMLP(FittedMLP, ABC):
 
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, incremental: bool
-    ) -> tuple[Job, np.random.RandomState]:
+    ) -> tuple[TwinJob, np.random.RandomState]:
         hidden = hidden_sizes(self.hidden_layer_sizes)
         custom_loss = self.loss if callable(self.loss) else None
         extras = Extras(self.device, self.dropout, custom_loss, self.trainer_params)
@@ -173,7 +173,7 @@ class BaseMLP(FittedMLP, ABC):
             solver, moments = self._optimizer_so_far(weights)
         else:
             solver, moments = Solver.from_params(vars(self)), Moments.at_rest(weights)
-        job = Job(architecture, table, float(self.alpha), weights, solver, moments, extras)
+        job = TwinJob(architecture, table, float(self.alpha), weights, solver, moments, extras)
         if self.dropout:
             # From a copy, so that the split and the shuffles stay those of a fit without dropout.
             job.dropout_seed = int(copy.deepcopy(stream).randint(2**31 - 1))
@@ -206,13 +206,13 @@ class BaseMLP(FittedMLP, ABC):
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the targets as (rows, outputs), and the rows' final weights."""
 
-    def _table(self, X: Any, y: np.ndarray, sample_weight: Any) -> Table:
+    def _table(self, X: Any, y: np.ndarray, sample_weight: Any) -> LabelledRows:
         targets, weight = self._encode(y, checked_sample_weight(sample_weight, len(y)))
         if weight is not None:
             weight = np.ascontiguousarray(weight, X.dtype)
-        return Table(X, np.ascontiguousarray(targets, X.dtype), weight)
+        return LabelledRows(X, np.ascontiguousarray(targets, X.dtype), weight)
 
-    def _validation_table(self, job: Job, X: Any, y: Any, sample_weight: Any) -> Table:
+    def _validation_table(self, job: TwinJob, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
         first_matrix = job.architecture.unpack(job.weights)[0][0]
         try:
             table = self._table(*self._validate(X, y, first_matrix), sample_weight)
@@ -276,12 +276,12 @@ class BaseMLP(FittedMLP, ABC):
 
     def _plan_run(
         self,
-        job: Job,
+        job: TwinJob,
         stream: np.random.RandomState,
         history: History,
         max_epochs: int,
-        validation: Table | None = None,
-    ) -> Run:
+        validation: LabelledRows | None = None,
+    ) -> TwinRun:
         if self.early_stopping and validation is None:
             two_classes = job.architecture.output == "logistic" and job.table.y.shape[1] == 1
             labels = job.table.y[:, 0] if two_classes else None
@@ -290,12 +290,12 @@ class BaseMLP(FittedMLP, ABC):
             rows, held_out = np.arange(len(job.table)), None
         plan = BatchPlan(rows, resolve_batch_size(self.batch_size, len(rows)), stream, self.shuffle)
         rule = StoppingRule(self.n_iter_no_change, self.tol, self.early_stopping)
-        run = Run(job, plan, rule, history, max_epochs, held_out, validation)
+        run = TwinRun(job, plan, rule, history, max_epochs, held_out, validation)
         if self.verbose:
             run.listeners.append(print_epoch)
         return run
 
-    def _fit_resumably(self, run: Run, path: str | os.PathLike[str], inits: Any) -> None:
+    def _fit_resumably(self, run: TwinRun, path: str | os.PathLike[str], inits: Any) -> None:
         given_weights = run.job.weights if hasattr(self, "coefs_") else inits
         checkpoint = Checkpoint(path, run, self.get_params(False), given_weights)
         checkpoint.resume(run)
@@ -303,7 +303,7 @@ class BaseMLP(FittedMLP, ABC):
         self._train(run)
         checkpoint.path.unlink(missing_ok=True)
 
-    def _train(self, run: Run) -> None:
+    def _train(self, run: TwinRun) -> None:
         try:
             with epoch_bar(run.max_epochs - run.epoch, self.progress_bar) as advance:
                 if self.progress_bar:
@@ -323,7 +323,7 @@ class BaseMLP(FittedMLP, ABC):
             raise
         self._keep_run(run)
 
-    def _minimize(self, job: Job) -> None:
+    def _minimize(self, job: TwinJob) -> None:
         with epoch_bar(self.max_iter, self.progress_bar) as advance:
             engine = build_engine(self.engine_, job)
             minimum = lbfgs.minimize(engine, self.max_iter, self.max_fun, self.tol, advance)
@@ -333,7 +333,7 @@ class BaseMLP(FittedMLP, ABC):
         self.batch_size_ = len(job.table)
         self._forget("_solver", "_moments")
 
-    def _keep_run(self, run: Run) -> None:
+    def _keep_run(self, run: TwinRun) -> None:
         history, early_stopping = run.history, run.rule.early_stopping
         self._keep_weights(run.job.architecture, run.final_weights())
         self._solver, self._moments = vars(run.job.solver), vars(run.job.moments)

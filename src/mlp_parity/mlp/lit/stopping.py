@@ -12,7 +12,7 @@ from mlp_parity.common.callbacks import WEIGHT_CHANGERS, refuse_callbacks
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.lit.epochs import EpochKeeping
 from mlp_parity.mlp.nn.optimizers import set_rate
-from mlp_parity.mlp.rules.stopping import History, StoppingRule, Verdict
+from mlp_parity.mlp.rules.stopping import EpochVerdict, History, StoppingRule
 
 Weights = dict[str, Tensor]
 
@@ -123,7 +123,7 @@ class SklearnStopping(lightning.Callback):
     def _watches_validation(self, trainer: lightning.Trainer) -> bool:
         return trainer.enable_validation if self.early_stopping is None else self.early_stopping
 
-    def _judge_epoch(self, trainer: lightning.Trainer, module: Any) -> Verdict:
+    def _judge_epoch(self, trainer: lightning.Trainer, module: Any) -> EpochVerdict:
         early_stopping, tally = self._watches_validation(trainer), module._tally
         if not tally.rows:
             raise RuntimeError("An overridden training_step must call super().training_step.")

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mlp_parity.mlp.job import Table
+from mlp_parity.mlp.job import LabelledRows
 
 # (X, y), or (X, y, sample weights).
 Batch = tuple[torch.Tensor, ...]
@@ -39,6 +39,6 @@ def as_array(tensor: torch.Tensor) -> np.ndarray:
     return (tensor.float() if is_half else tensor).numpy(force=True)
 
 
-def as_batch(table: Table, device: torch.device | None = None) -> Batch:
+def as_batch(table: LabelledRows, device: torch.device | None = None) -> Batch:
     parts = (table.X, table.y) if table.weight is None else (table.X, table.y, table.weight)
     return tuple(as_tensor(part, device) for part in parts)

@@ -35,7 +35,7 @@ class History:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class EpochVerdict:
     stop: bool
     is_best: bool
     message: str = ""
@@ -59,7 +59,7 @@ class StoppingRule:
         n_rows: int,
         loss: float,
         validation: Validation | None,
-    ) -> Verdict:
+    ) -> EpochVerdict:
         """Record an epoch, move the learning rate on, and say whether to stop."""
         if not math.isfinite(loss) or (validation and not math.isfinite(validation.score)):
             raise DivergenceError(f"in epoch {len(history.losses) + 1}")
@@ -82,12 +82,12 @@ class StoppingRule:
 
         solver.end_epoch(history.rows_seen)
         if history.stalled_epochs <= self.patience:
-            return Verdict(stop=False, is_best=is_best)
+            return EpochVerdict(stop=False, is_best=is_best)
         stop, consequence = solver.on_plateau()
         if not stop:
             history.stalled_epochs = 0
         watched = "Validation score" if self.early_stopping else "Training loss"
-        return Verdict(
+        return EpochVerdict(
             stop,
             is_best,
             f"{watched} did not improve more than tol={self.tol:f} for {int(self.patience)} "

@@ -10,7 +10,7 @@ from mlp_parity.common.compiled.jit import kernel, subkernel
 from mlp_parity.common.compiled.matrix import Pointer, advance, pointer_to, row
 from mlp_parity.common.compiled.memory import aligned
 from mlp_parity.common.compiled.rows import Block, share_of
-from mlp_parity.common.compiled.team import Member, Team, claim, finish_task, wait_for
+from mlp_parity.common.compiled.team import Team, TeamMember, claim, finish_task, wait_for
 from mlp_parity.common.compiled.vector_math import flush_denormals, restore_float_mode
 from mlp_parity.realmlp.compiled.embeddings import embed
 from mlp_parity.realmlp.compiled.layout import FLOAT, NO_PLACES, Layout, Net, Places, Source, net_of
@@ -60,7 +60,7 @@ def _find_outputs(
 ) -> None:
     """Each member works in its own row of `memory`: the scratch, and then its private part."""
     float_mode = flush_denormals()
-    member = Member(pointer_to(board), rank, team_size)
+    member = TeamMember(pointer_to(board), rank, team_size)
     scratch = advance(pointer_to(memory), rank * memory.shape[1])
     net = net_of(places, scratch, advance(scratch, scratch_size))
     every_row = Block(pointer_to(board), False, 0, len(outputs))

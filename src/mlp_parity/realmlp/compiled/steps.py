@@ -21,7 +21,7 @@ from mlp_parity.common.compiled.matrix import (
 )
 from mlp_parity.common.compiled.products import product, total
 from mlp_parity.common.compiled.rows import Block, share_of
-from mlp_parity.common.compiled.team import Member, claim, finish_task, wait_for
+from mlp_parity.common.compiled.team import TeamMember, claim, finish_task, wait_for
 from mlp_parity.common.compiled.vector_math import flush_denormals, restore_float_mode
 from mlp_parity.realmlp.compiled import layout
 from mlp_parity.realmlp.compiled.embeddings import embed, find_table_gradient, pass_back_scale
@@ -81,7 +81,7 @@ def take_steps(
 ) -> None:
     """Take each of `steps` on the next batch of the rows in `order`; the last may be short."""
     float_mode = flush_denormals()
-    member, tasks = Member(pointer_to(board), rank, team_size), training.tasks
+    member, tasks = TeamMember(pointer_to(board), rank, team_size), training.tasks
     spare = advance(pointer_to(private), rank * private.shape[1])
     net = net_of(training.places, pointer_to(training.scratch), spare)
     phase_end = 0

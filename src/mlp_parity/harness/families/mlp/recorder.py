@@ -12,7 +12,7 @@ from sklearn import neural_network
 from mlp_parity.common.params import refuse_unknown
 from mlp_parity.harness.errors import CannotRunError
 from mlp_parity.harness.families.mlp.calls import Calls, reference_params
-from mlp_parity.harness.families.mlp.tracer import Tracer, layers_of
+from mlp_parity.harness.families.mlp.tracer import TwinTracer, layers_of
 from mlp_parity.harness.families.mlp.wrappers import whole_model
 from mlp_parity.harness.families.nudging import agree, moved_by_one_ulp, n_agreeing, raw_data_moved
 from mlp_parity.harness.families.reference import quiet_and_interruptible
@@ -40,7 +40,7 @@ def record(case: Case) -> Recording:
 
 def replay(case: Case, horizon: int) -> Trace:
     model = whole_model(case)
-    return model.joined([_run(network, Tracer(horizon)) for network in model.networks])
+    return model.joined([_run(network, TwinTracer(horizon)) for network in model.networks])
 
 
 def _stable_part(network: Case, twin: Case) -> tuple[Trace, int | None]:
@@ -67,7 +67,7 @@ def _stable_part(network: Case, twin: Case) -> tuple[Trace, int | None]:
     return trace, None if horizon == len(first.samples) and not unstable else horizon
 
 
-class _SamplingTracer(Tracer):
+class _SamplingTracer(TwinTracer):
     """Keeps an even sample of each epoch's weights, so that memory stays bounded."""
 
     def __init__(self, horizon: int) -> None:
@@ -79,7 +79,7 @@ class _SamplingTracer(Tracer):
         self.samples.append(weights[:: 1 + len(weights) // _SAMPLED_WEIGHTS].copy())
 
 
-def _run(case: Case, tracer: Tracer, rounding: np.random.Generator | None = None) -> Trace:
+def _run(case: Case, tracer: TwinTracer, rounding: np.random.Generator | None = None) -> Trace:
     if case.is_classification and (labels := case.data["y_train"]).dtype.kind == "U":
         # The model is the same, and older releases crash on text labels with early stopping.
         case = replace(
@@ -91,7 +91,7 @@ def _run(case: Case, tracer: Tracer, rounding: np.random.Generator | None = None
     return tracer.trace(estimator, layers_of(estimator), calls.predictions(estimator, case))
 
 
-def _watched_reference(case: Case, tracer: Tracer, rounding: np.random.Generator | None) -> Any:
+def _watched_reference(case: Case, tracer: TwinTracer, rounding: np.random.Generator | None) -> Any:
     reference: Any = (
         neural_network.MLPClassifier if case.is_classification else neural_network.MLPRegressor
     )

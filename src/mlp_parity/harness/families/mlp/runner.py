@@ -7,7 +7,7 @@ from sklearn.exceptions import ConvergenceWarning, DataConversionWarning
 import mlp_parity
 from mlp_parity.harness.errors import CannotRunError
 from mlp_parity.harness.families.mlp.calls import Calls, weight_argument
-from mlp_parity.harness.families.mlp.tracer import Tracer, layers_of
+from mlp_parity.harness.families.mlp.tracer import TwinTracer, layers_of
 from mlp_parity.harness.families.mlp.wrappers import whole_model
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.traces import Trace
@@ -22,7 +22,7 @@ def run(case: Case, engine: str, horizon: int) -> Trace:
 
 
 def _run_network(case: Case, engine: str, horizon: int) -> Trace:
-    tracer = Tracer(horizon)
+    tracer = TwinTracer(horizon)
     through = _function if case.estimator == "train_residual_mlp" else _estimator
     with observed_by(tracer), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
@@ -34,7 +34,7 @@ def _run_network(case: Case, engine: str, horizon: int) -> Trace:
             raise CannotRunError(str(error).partition(". ")[0]) from None
 
 
-def _estimator(case: Case, engine: str, tracer: Tracer) -> Trace:
+def _estimator(case: Case, engine: str, tracer: TwinTracer) -> Trace:
     calls = Calls.of(case)
     params = case.values | {"engine": engine, "verbose": False}
     estimator = getattr(mlp_parity, case.estimator)(**params)
@@ -42,7 +42,7 @@ def _estimator(case: Case, engine: str, tracer: Tracer) -> Trace:
     return tracer.trace(estimator, layers_of(estimator), calls.predictions(estimator, case))
 
 
-def _function(case: Case, engine: str, tracer: Tracer) -> Trace:
+def _function(case: Case, engine: str, tracer: TwinTracer) -> Trace:
     calls, y = Calls.of(case), case.data["y_train"]
     module = mlp_parity.train_residual_mlp(
         calls.features(case.data["X_train"]),

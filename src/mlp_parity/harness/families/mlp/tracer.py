@@ -11,7 +11,7 @@ _STEPS = 2
 Layers = Sequence[tuple[np.ndarray, np.ndarray]]
 
 
-class Tracer:
+class TwinTracer:
     """Is shown flat vectors, every matrix and then every bias. An L-BFGS evaluation is an epoch."""
 
     def __init__(self, horizon: int) -> None:

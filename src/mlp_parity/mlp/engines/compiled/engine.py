@@ -17,13 +17,13 @@ from mlp_parity.mlp.engines.compiled.inputs import Storage, describe, storage_of
 from mlp_parity.mlp.engines.compiled.losses import OUTPUT_CODES
 from mlp_parity.mlp.engines.compiled.passes import Targets
 from mlp_parity.mlp.engines.compiled.steps import Request, Setup, run_blocks
-from mlp_parity.mlp.engines.compiled.updates import ADAM, MOMENTUM, NESTEROV, Rule
+from mlp_parity.mlp.engines.compiled.updates import ADAM, MOMENTUM, NESTEROV, UpdateRule
 from mlp_parity.mlp.engines.compiled.workspace import (
     BLOCK_ROWS,
     cut_into_tasks,
     lay_out,
 )
-from mlp_parity.mlp.job import Job, Table
+from mlp_parity.mlp.job import LabelledRows, TwinJob
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 from mlp_parity.mlp.rules.scores import Scorer, Validation
 
@@ -40,7 +40,7 @@ _IN_TABLE_ORDER = np.empty(0, np.intp)
 class CompiledEngine(Engine):
     """Runs whole epochs in one compiled kernel, on several threads if the network is large."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: TwinJob) -> None:
         super().__init__(job)
         architecture, table, dtype = job.architecture, job.table, job.weights.dtype
         _check_job(job)
@@ -66,7 +66,7 @@ class CompiledEngine(Engine):
 
     def loss_and_gradient(self, rows: np.ndarray | None = None) -> tuple[float, np.ndarray]:
         n_rows = len(self._y) if rows is None else len(rows)
-        request = self._request(rows, n_rows, Rule())
+        request = self._request(rows, n_rows, UpdateRule())
         moments = replace(self.job.moments, step=0)
         self._run(request, moments)
         if moments.step == 0:  # No row has any weight.
@@ -78,7 +78,7 @@ class CompiledEngine(Engine):
         self._run(request, self.job.moments)
         return float(request.losses.sum())
 
-    def validator(self, table: Table) -> Callable[[], Validation]:
+    def validator(self, table: LabelledRows) -> Callable[[], Validation]:
         scorer = Scorer(self.job.architecture.output, table.y, table.weight)
         return lambda: scorer(self.raw_outputs(table.X))
 
@@ -88,13 +88,13 @@ class CompiledEngine(Engine):
         _check_shape("X", X, (n_rows, units[0]))
         features, _alive = describe(X, self._sums.dtype)
         outputs = np.empty((n_rows, units[-1]), self._sums.dtype)
-        request = self._request(None, n_rows, Rule())._replace(
+        request = self._request(None, n_rows, UpdateRule())._replace(
             features=features, targets=Targets(0, 0), n_rows=n_rows, outputs=outputs.ctypes.data
         )
         self._run(request, self.job.moments)
         return outputs
 
-    def _request(self, rows: np.ndarray | None, batch_size: int, rule: Rule) -> Request:
+    def _request(self, rows: np.ndarray | None, batch_size: int, rule: UpdateRule) -> Request:
         order, n_rows = _IN_TABLE_ORDER, len(self._y)
         if rows is not None:
             order = np.require(rows, np.intp, ["A", "C", "W"])
@@ -143,14 +143,16 @@ class CompiledEngine(Engine):
         return self._setup
 
 
-def _rule(solver: Solver) -> Rule:
+def _rule(solver: Solver) -> UpdateRule:
     rate = float(solver.rate)
     if solver.name == "adam":
-        return Rule(ADAM, rate, float(solver.beta_1), float(solver.beta_2), float(solver.epsilon))
-    return Rule(NESTEROV if solver.nesterov else MOMENTUM, rate, float(solver.momentum))
+        return UpdateRule(
+            ADAM, rate, float(solver.beta_1), float(solver.beta_2), float(solver.epsilon)
+        )
+    return UpdateRule(NESTEROV if solver.nesterov else MOMENTUM, rate, float(solver.momentum))
 
 
-def _row_work(job: Job, storage: Storage) -> int:
+def _row_work(job: TwinJob, storage: Storage) -> int:
     """The cost of one row: reading it, and the weights that it meets."""
     X, (n_features, width, *_) = job.table.X, job.architecture.units
     if storage != "sparse":
@@ -159,7 +161,7 @@ def _row_work(job: Job, storage: Storage) -> int:
     return len(job.weights) + (_SPARSE_COST * entries_in_a_row - n_features) * width
 
 
-def _check_job(job: Job) -> None:
+def _check_job(job: TwinJob) -> None:
     """Kernels check no bounds, so a job whose parts do not fit together must not reach them."""
     table, shape, units = job.table, job.architecture, job.architecture.units
     for name, known in ((shape.activation, HIDDEN_CODES), (shape.output, OUTPUT_CODES)):

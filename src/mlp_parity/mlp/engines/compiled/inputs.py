@@ -24,7 +24,7 @@ class Integers(NamedTuple):
     itemsize: int = 0
 
 
-class Features(NamedTuple):
+class FeatureAddresses(NamedTuple):
     """X as addresses, so that one compiled kernel serves every layout."""
 
     values: int
@@ -34,27 +34,27 @@ class Features(NamedTuple):
     columns: Integers = Integers()
 
 
-def describe(X: Any, dtype: np.dtype) -> tuple[Features, list[np.ndarray]]:
+def describe(X: Any, dtype: np.dtype) -> tuple[FeatureAddresses, list[np.ndarray]]:
     """Return where `X` lies, and the arrays that must live for as long as that is used."""
     if not sparse.issparse(X):
         values = np.require(X, dtype, "A")
         row_step, column_step = (stride // values.itemsize for stride in values.strides)
-        return Features(values.ctypes.data, row_step, column_step), [values]
+        return FeatureAddresses(values.ctypes.data, row_step, column_step), [values]
     X = X.tocsr()
     values = np.require(X.data, dtype, ["A", "C"])
     indices = [np.require(array, None, ["A", "C"]) for array in (X.indptr, X.indices)]
     row_starts, columns = (Integers(array.ctypes.data, array.itemsize) for array in indices)
-    return Features(values.ctypes.data, 0, 0, row_starts, columns), [values, *indices]
+    return FeatureAddresses(values.ctypes.data, 0, 0, row_starts, columns), [values, *indices]
 
 
-def storage_of(features: Features) -> Storage:
+def storage_of(features: FeatureAddresses) -> Storage:
     if is_sparse(features):
         return "sparse"
     return "columns" if 0 < abs(features.row_step) < abs(features.column_step) else "rows"
 
 
 @subkernel(forceinline=True)
-def is_sparse(features: Features) -> bool:
+def is_sparse(features: FeatureAddresses) -> bool:
     return features.row_starts.address != 0
 
 
@@ -67,7 +67,7 @@ def _integer(integers: Integers, i: int) -> int:
 
 @subkernel
 def sparse_multiply(
-    out: Matrix, features: Features, block: Block, weights: Matrix, bias: Pointer
+    out: Matrix, features: FeatureAddresses, block: Block, weights: Matrix, bias: Pointer
 ) -> None:
     """out ← bias + X[block]·weights"""
     values = pointer_at(features.values, out.data)
@@ -83,7 +83,7 @@ def sparse_multiply(
 
 @subkernel
 def sparse_add_transposed(
-    out: Matrix, features: Features, block: Block, first_feature: int, deltas: Matrix
+    out: Matrix, features: FeatureAddresses, block: Block, first_feature: int, deltas: Matrix
 ) -> None:
     """out += X[block, first_feature : first_feature + len(out)]ᵀ·deltas"""
     values = pointer_at(features.values, out.data)
@@ -96,7 +96,7 @@ def sparse_add_transposed(
 
 
 @subkernel(forceinline=True)
-def _entries(features: Features, i: int) -> tuple[int, int]:
+def _entries(features: FeatureAddresses, i: int) -> tuple[int, int]:
     return _integer(features.row_starts, i), _integer(features.row_starts, i + 1)
 
 

@@ -21,7 +21,7 @@ ADAM, MOMENTUM, NESTEROV, GRADIENT_ONLY = range(4)
 _STRETCH = 2048
 
 
-class Rule(NamedTuple):
+class UpdateRule(NamedTuple):
     """`decay` is Adam's β₁ or SGD's momentum."""
 
     kind: int = GRADIENT_ONLY
@@ -32,17 +32,22 @@ class Rule(NamedTuple):
 
 
 @subkernel
-def at_step(rule: Rule, step: int) -> Rule:
+def at_step(rule: UpdateRule, step: int) -> UpdateRule:
     """Fold Adam's bias correction, sqrt(1 − β₂ᵗ) / (1 − β₁ᵗ), into the rate."""
     kind, rate, decay, beta_2, epsilon = rule
     if kind == ADAM:
         rate = rate * math.sqrt(1 - math.pow(beta_2, step)) / (1 - math.pow(decay, step))
-    return Rule(kind, rate, decay, beta_2, epsilon)
+    return UpdateRule(kind, rate, decay, beta_2, epsilon)
 
 
 @subkernel
 def update(
-    rule: Rule, parameters: Parameters, start: int, stop: int, alpha: float, batch_weight: float
+    rule: UpdateRule,
+    parameters: Parameters,
+    start: int,
+    stop: int,
+    alpha: float,
+    batch_weight: float,
 ) -> float:
     """Step along g = (sums + alpha·w) / batch_weight. Return ½·alpha·‖w‖² from before the step."""
     squares, scale = 0.0, 1 / batch_weight
@@ -63,7 +68,7 @@ def update(
 
 @subkernel
 def _sgd(
-    rule: Rule, w: Pointer, sums: Pointer, m: Pointer, count: int, alpha: float, scale: float
+    rule: UpdateRule, w: Pointer, sums: Pointer, m: Pointer, count: int, alpha: float, scale: float
 ) -> None:
     """m ← momentum·m − rate·g;  w ← w + m, or for Nesterov w ← w + momentum·m − rate·g"""
     for i in range(count):

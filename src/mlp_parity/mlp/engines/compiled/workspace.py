@@ -65,7 +65,7 @@ def cut_into_tasks(architecture: Architecture, storage: Storage) -> np.ndarray:
     return np.array(tasks, _TASK)
 
 
-class Network(NamedTuple):
+class Workspace(NamedTuple):
     """What the passes work on. `spare` is a panel's worth of memory that is this thread's own."""
 
     layers: np.ndarray
@@ -77,30 +77,30 @@ class Network(NamedTuple):
 
 
 @subkernel(forceinline=True)
-def values_of(network: Network, layer: int, top: int, n_rows: int) -> Matrix:
+def values_of(space: Workspace, layer: int, top: int, n_rows: int) -> Matrix:
     """A layer's activations for `n_rows` rows of the block, from row `top` on."""
-    place = network.layers[layer]
-    data = advance(network.scratch, place.values + top * place.row_step)
+    place = space.layers[layer]
+    data = advance(space.scratch, place.values + top * place.row_step)
     return Matrix(data, n_rows, place.units, place.row_step, place.column_step)
 
 
 @subkernel(forceinline=True)
-def deltas_of(network: Network, layer: int, top: int, n_rows: int) -> Matrix:
+def deltas_of(space: Workspace, layer: int, top: int, n_rows: int) -> Matrix:
     """The gradient of the loss with respect to a layer's values before their activation."""
-    place = network.layers[layer]
-    data = advance(network.scratch, place.deltas + top * place.row_step)
+    place = space.layers[layer]
+    data = advance(space.scratch, place.deltas + top * place.row_step)
     return row_major(data, n_rows, place.units, place.row_step)
 
 
 @subkernel(forceinline=True)
-def matrix_of(network: Network, layer: int, flat: Pointer) -> Matrix:
+def matrix_of(space: Workspace, layer: int, flat: Pointer) -> Matrix:
     """The (fan_in, fan_out) matrix that leads into a layer, in the weights or their gradient."""
-    place, fan_in = network.layers[layer], network.layers[layer - 1].units
+    place, fan_in = space.layers[layer], space.layers[layer - 1].units
     return row_major(advance(flat, place.matrix), fan_in, place.units, place.units)
 
 
 @subkernel(forceinline=True)
-def bias_of(network: Network, layer: int, flat: Pointer, n_rows: int) -> Matrix:
+def bias_of(space: Workspace, layer: int, flat: Pointer, n_rows: int) -> Matrix:
     """A layer's bias, repeated on `n_rows` rows."""
-    place = network.layers[layer]
+    place = space.layers[layer]
     return row_major(advance(flat, place.bias), n_rows, place.units, 0)
