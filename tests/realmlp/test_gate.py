@@ -14,7 +14,7 @@ from mlp_parity.harness.judging.subjects import EngineSubject
 from mlp_parity.harness.judging.verdicts import Status
 from mlp_parity.realmlp.compiled import run as compiled_run
 from mlp_parity.realmlp.model import features, layers
-from mlp_parity.realmlp.model.network import Network
+from mlp_parity.realmlp.model.network import RealMLPNetwork
 from mlp_parity.realmlp.schedules import SCHEDULES
 from mlp_parity.realmlp.training import losses, optimizer, run
 
@@ -46,7 +46,7 @@ def one_hot_columns_unscaled(patch):
         scaled[:, self.n_numeric :] = self._unscaled(table)[:, self.n_numeric :]
         return scaled, codes
 
-    wrap(patch, features.Features, "forward", forward)
+    wrap(patch, features.TableScaler, "forward", forward)
 
 
 def raw_values_beside_their_embeddings(patch):
@@ -56,7 +56,7 @@ def raw_values_beside_their_embeddings(patch):
         beside = torch.cat([learnt.reshape(-1, p, 3), raw[:, :, None]], dim=2)
         return torch.cat([beside.flatten(1), rest], dim=1)
 
-    wrap(patch, Network, "embed", embed)
+    wrap(patch, RealMLPNetwork, "embed", embed)
 
 
 def two_levels_as_zero_and_one(patch):
@@ -68,7 +68,7 @@ def natural_logarithm_in_the_schedule(patch):
 
 
 def no_label_smoothing(patch):
-    wrap(patch, losses.Objective, "prepared", lambda f, *args: replace(f(*args), smoothing=0.0))
+    wrap(patch, losses.SmoothedLoss, "prepared", lambda f, *args: replace(f(*args), smoothing=0.0))
 
 
 def last_epoch_kept(patch):
@@ -76,7 +76,7 @@ def last_epoch_kept(patch):
         self._best = []
         return original(self)
 
-    wrap(patch, run.Run, "finish", finish)
+    wrap(patch, run.MemberRun, "finish", finish)
 
 
 def dropout_not_rescaled(patch):

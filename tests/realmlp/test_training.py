@@ -10,8 +10,8 @@ from torch import nn
 from torch.nn import functional
 
 from mlp_parity.realmlp.model import initialisation
-from mlp_parity.realmlp.training.history import History
-from mlp_parity.realmlp.training.losses import Objective
+from mlp_parity.realmlp.training.history import MemberHistory
+from mlp_parity.realmlp.training.losses import SmoothedLoss
 from mlp_parity.realmlp.training.randomness import split_rows
 from tests.realmlp.common import classifier, labels_of, regressor
 
@@ -58,7 +58,7 @@ def test_bad_validation_rows(X, y):
 
 
 def test_ties_go_to_the_later_epoch_and_small_gains_add_up():
-    history, stops = History(), []
+    history, stops = MemberHistory(), []
     for error in [1.0, 0.94, 0.88, 0.88, 0.85, 0.85]:
         history.record(0.0, (0.0, error), min_delta=0.1)
         stops.append(history.out_of_patience(3))
@@ -120,9 +120,9 @@ def test_the_smoothing_term_ignores_class_weights():
     class_weight = torch.tensor([0.5, 2.0])
     fit = functional.cross_entropy(outputs, y, class_weight)
     expected = 0.8 * fit - 0.2 * outputs.log_softmax(1).mean()
-    ours = Objective(functional.cross_entropy, 0.2).prepared(torch.device("cpu"), by_row=True)
+    ours = SmoothedLoss(functional.cross_entropy, 0.2).prepared(torch.device("cpu"), by_row=True)
     assert ours(outputs, y, None, class_weight[y]) == pytest.approx(expected)
-    users = Objective(nn.CrossEntropyLoss(class_weight), 0.2)
+    users = SmoothedLoss(nn.CrossEntropyLoss(class_weight), 0.2)
     assert users(outputs, y, None, None) == pytest.approx(expected)
 
 

@@ -15,7 +15,7 @@ from mlp_parity.common.curves import CurvesMixin
 from mlp_parity.common.devices import resolve_device
 from mlp_parity.common.saving import SavingMixin
 from mlp_parity.common.weights import checked_sample_weight
-from mlp_parity.realmlp.model.ensemble import Ensemble, Member
+from mlp_parity.realmlp.model.ensemble import Ensemble, ScaledNetwork
 from mlp_parity.realmlp.model.heads import Head
 from mlp_parity.realmlp.prediction import predict_table
 from mlp_parity.realmlp.recipe import (
@@ -27,10 +27,10 @@ from mlp_parity.realmlp.recipe import (
 )
 from mlp_parity.realmlp.tables.columns import Column
 from mlp_parity.realmlp.tables.encoder import TableEncoder
-from mlp_parity.realmlp.tables.reading import Table, read_table
-from mlp_parity.realmlp.training.history import History
-from mlp_parity.realmlp.training.job import Job, Rows
-from mlp_parity.realmlp.training.losses import Objective
+from mlp_parity.realmlp.tables.reading import RawTable, read_table
+from mlp_parity.realmlp.training.history import MemberHistory
+from mlp_parity.realmlp.training.job import RealMLPJob, Rows
+from mlp_parity.realmlp.training.losses import SmoothedLoss
 from mlp_parity.realmlp.training.members import start_run, train_members
 
 
@@ -142,7 +142,7 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
 
     def _plan(
         self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any
-    ) -> tuple[Job, TableEncoder, Any]:
+    ) -> tuple[RealMLPJob, TableEncoder, Any]:
         self._check_settings()
         recipe = Recipe.of(self.get_params(deep=False))
         objective, device = self._objective(), resolve_device(self.device)
@@ -165,7 +165,7 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
             validation = self._rows(encoder, held, encoded_y_val, None, "_val").weighted(
                 class_weights
             )
-        job = Job(
+        job = RealMLPJob(
             recipe=recipe,
             columns=encoder.columns,
             head=self._head(target),
@@ -190,7 +190,7 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
             raise ValueError(f"loss must be an instance, such as {self.loss.__name__}().")
 
     def _rows(
-        self, encoder: TableEncoder, table: Table, y: np.ndarray, weight: Any, suffix: str
+        self, encoder: TableEncoder, table: RawTable, y: np.ndarray, weight: Any, suffix: str
     ) -> Rows:
         if table.n_rows != len(y):
             raise ValueError(
@@ -210,7 +210,7 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         encoder: TableEncoder,
         target: Any,
         model: Ensemble,
-        histories: list[History],
+        histories: list[MemberHistory],
     ) -> None:
         self._recipe, self._encoder, self._target = recipe, encoder, target
         self._model, self.histories_ = model.eval(), histories
@@ -240,8 +240,8 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
     def _import_state(self, state: dict[str, Any]) -> None:
         recipe, target = Recipe(**state["recipe"]), state["target"]
         columns = tuple(Column(**column) for column in state["encoder"]["columns"])
-        histories = [History(**history) for history in state["histories"]]
-        model = Ensemble(Member(recipe, columns, self._head(target)) for _ in histories)
+        histories = [MemberHistory(**history) for history in state["histories"]]
+        model = Ensemble(ScaledNetwork(recipe, columns, self._head(target)) for _ in histories)
         model.load_state_dict({name: torch.tensor(each) for name, each in state["weights"].items()})
         encoder = TableEncoder(columns, state["encoder"]["named"])
         self._adopt(recipe, encoder, target, model, histories)
@@ -281,7 +281,7 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
     def _head(self, target: Any) -> Head:
         raise NotImplementedError
 
-    def _objective(self) -> Objective:
+    def _objective(self) -> SmoothedLoss:
         raise NotImplementedError
 
     def _class_weights(self, target: Any, y: np.ndarray, weight: Any) -> np.ndarray | None:

@@ -17,7 +17,7 @@ from mlp_parity.realmlp.model.heads import ClassHead, RegressionHead
 from mlp_parity.realmlp.recipe import DEFAULT_BETAS, FRACTION
 from mlp_parity.realmlp.tables.targets import read_labels, read_values
 from mlp_parity.realmlp.texts import ATTRIBUTES_TEXT, PARAMETERS_TEXT, ROWS_TEXT, SUMMARY_TEXT
-from mlp_parity.realmlp.training.losses import Loss, Objective, is_cross_entropy
+from mlp_parity.realmlp.training.losses import Loss, SmoothedLoss, is_cross_entropy
 from mlp_parity.realmlp.training.optimizer import MakeOptimizer
 
 
@@ -141,8 +141,8 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
     def _head(self, row_shape: tuple[int, ...]) -> RegressionHead:
         return RegressionHead(int(np.prod(row_shape)), self.normalize_output, self.clamp_output)
 
-    def _objective(self) -> Objective:
-        return Objective(functional.mse_loss if self.loss is None else self.loss)
+    def _objective(self) -> SmoothedLoss:
+        return SmoothedLoss(functional.mse_loss if self.loss is None else self.loss)
 
 
 @with_shared_text(summary=SUMMARY_TEXT, parameters=PARAMETERS_TEXT, attributes=ATTRIBUTES_TEXT)
@@ -290,7 +290,7 @@ class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
     def _head(self, classes: np.ndarray) -> ClassHead:
         return ClassHead(len(classes))
 
-    def _objective(self) -> Objective:
+    def _objective(self) -> SmoothedLoss:
         if self.ls_eps and not is_cross_entropy(self.loss):
             raise ValueError(
                 f"Label smoothing (ls_eps={self.ls_eps}) is defined for cross-entropy alone. "
@@ -302,7 +302,7 @@ class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
                 "Set it or ls_eps to 0."
             )
         loss = functional.cross_entropy if self.loss is None else self.loss
-        return Objective(loss, float(self.ls_eps))
+        return SmoothedLoss(loss, float(self.ls_eps))
 
     def _class_weights(self, classes: np.ndarray, y: np.ndarray, weight: Any) -> np.ndarray | None:
         if self.class_weight is None:

@@ -10,7 +10,7 @@ from mlp_parity.common.compiled.availability import compiler_fault
 from mlp_parity.common.threads import for_each_in_threads
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.realmlp.model.ensemble import Ensemble
-from mlp_parity.realmlp.model.network import Network
+from mlp_parity.realmlp.model.network import RealMLPNetwork
 
 # Beside a chunk's arithmetic, its calls hold the GIL for long enough to queue any more threads.
 _MOST_THREADS = 8
@@ -33,7 +33,7 @@ def predict_table(model: Ensemble, table: np.ndarray, chunk_rows: int) -> np.nda
     return predictions
 
 
-def _forward_pass(network: Network, n_rows: int) -> Callable[[Tensor, Tensor], Tensor]:
+def _forward_pass(network: RealMLPNetwork, n_rows: int) -> Callable[[Tensor, Tensor], Tensor]:
     if compiler_fault(_compiled_trial):
         return network
     from mlp_parity.realmlp.compiled.inference import CompiledNetwork

@@ -22,8 +22,8 @@ from mlp_parity.common.compiled.rows import Block, gather, table_row
 from mlp_parity.realmlp.compiled.layout import (
     FRONT_SCALE,
     TABLES,
+    InputAddresses,
     Net,
-    Source,
     by_feature,
     weights_of,
 )
@@ -31,7 +31,7 @@ from mlp_parity.realmlp.compiled.periodic import embed_number
 
 
 @subkernel
-def embed(net: Net, source: Source, rows: Block, top: int) -> None:
+def embed(net: Net, source: InputAddresses, rows: Block, top: int) -> None:
     """The rows go to scratch from `top` on."""
     inputs, n_rows = net.inputs, rows.stop - rows.start
     n_scaled, n_numeric, n_learnt = inputs.n_scaled, inputs.n_numeric, inputs.n_learnt
@@ -75,7 +75,7 @@ def pass_back_scale(net: Net, top: int, n_rows: int) -> None:
 
 @subkernel
 def find_table_gradient(
-    net: Net, source: Source, batch: Block, index: int, first_level: int, sums: Matrix
+    net: Net, source: InputAddresses, batch: Block, index: int, first_level: int, sums: Matrix
 ) -> None:
     """Write the gradient of a run of a column's levels, which is 0 for those not in the batch."""
     n_rows, width = batch.stop - batch.start, sums.n_columns
@@ -96,7 +96,7 @@ def _first_of_table(net: Net, index: int) -> int:
 
 
 @subkernel(forceinline=True)
-def _level(net: Net, source: Source, rows: Block, i: int, index: int) -> int:
+def _level(net: Net, source: InputAddresses, rows: Block, i: int, index: int) -> int:
     """The row of the stacked tables that serves row i in an embedded column."""
     codes = pointer_at(source.codes, np.int64)
     return net.table_starts[index] + codes[table_row(rows, i) * net.inputs.n_tables + index]

@@ -13,9 +13,17 @@ from mlp_parity.common.compiled.rows import Block, share_of
 from mlp_parity.common.compiled.team import Team, TeamMember, claim, finish_task, wait_for
 from mlp_parity.common.compiled.vector_math import flush_denormals, restore_float_mode
 from mlp_parity.realmlp.compiled.embeddings import embed
-from mlp_parity.realmlp.compiled.layout import FLOAT, NO_PLACES, Layout, Net, Places, Source, net_of
+from mlp_parity.realmlp.compiled.layout import (
+    FLOAT,
+    NO_PLACES,
+    InputAddresses,
+    Layout,
+    Net,
+    Places,
+    net_of,
+)
 from mlp_parity.realmlp.compiled.passes import NO_DRAWING, Dropout, forward
-from mlp_parity.realmlp.model.network import Network
+from mlp_parity.realmlp.model.network import RealMLPNetwork
 
 _BLOCK_ROWS = 96
 _ALONE = Team(0)
@@ -24,7 +32,7 @@ _ALONE = Team(0)
 class CompiledNetwork:
     """Called as the network is, whose current weights it reads. Threads may share it."""
 
-    def __init__(self, network: Network, n_rows: int) -> None:
+    def __init__(self, network: RealMLPNetwork, n_rows: int) -> None:
         """More than `n_rows` rows in a call only take longer."""
         self._block_rows = min(n_rows, _BLOCK_ROWS)
         self._layout = Layout(network, self._block_rows)
@@ -43,13 +51,13 @@ class CompiledNetwork:
 
 def trial() -> None:
     nothing = np.empty((0, 0), FLOAT)
-    _ALONE.run(partial(_find_outputs, NO_PLACES, Source(0, 0), 1, nothing, 0, nothing), 1)
+    _ALONE.run(partial(_find_outputs, NO_PLACES, InputAddresses(0, 0), 1, nothing, 0, nothing), 1)
 
 
 @kernel(_nrt=False)
 def _find_outputs(
     places: Places,
-    source: Source,
+    source: InputAddresses,
     block_rows: int,
     memory: np.ndarray,
     scratch_size: int,
@@ -78,7 +86,12 @@ def _find_outputs(
 
 @subkernel
 def _go_forward(
-    net: Net, source: Source, keep_all: Dropout, rows: Block, block_rows: int, outputs: Pointer
+    net: Net,
+    source: InputAddresses,
+    keep_all: Dropout,
+    rows: Block,
+    block_rows: int,
+    outputs: Pointer,
 ) -> None:
     for start in range(rows.start, rows.stop, block_rows):
         n_rows = min(block_rows, rows.stop - start)

@@ -18,7 +18,7 @@ from mlp_parity.common.compiled.matrix import (
 from mlp_parity.common.compiled.memory import padded, room, round_up
 from mlp_parity.common.compiled.products import PANEL_BYTES
 from mlp_parity.realmlp.compiled.activations import ACTIVATION_CODES
-from mlp_parity.realmlp.model.network import Network
+from mlp_parity.realmlp.model.network import RealMLPNetwork
 
 FLOAT = np.dtype(np.float32)
 
@@ -65,7 +65,7 @@ NO_PLACES = Places(*(np.zeros(1, dtype) for dtype in (_INPUTS, _LAYER, TENSOR, n
 class Layout:
     """A network's places, for up to `n_rows` rows. Kernels use its tensors where they lie."""
 
-    def __init__(self, network: Network, n_rows: int) -> None:
+    def __init__(self, network: RealMLPNetwork, n_rows: int) -> None:
         self.scratch_size = 0
         self.tensors = list(_tensors_in_order(network))
         self._arrays = [
@@ -94,7 +94,7 @@ class Layout:
         self.scratch_size += room(n_entries, FLOAT.itemsize)
         return start
 
-    def _lay_out_inputs(self, network: Network, n_tables: int, n_rows: int) -> np.ndarray:
+    def _lay_out_inputs(self, network: RealMLPNetwork, n_tables: int, n_rows: int) -> np.ndarray:
         n_features, step = network.n_features, _step(n_rows)
         width = self._arrays[TABLES].shape[1] if n_tables else 0
         waves = [0] * 6
@@ -115,13 +115,13 @@ class Layout:
         step = _step(shape[1])
         return *shape, step, *(self._reserve(n_rows * step) for _ in range(3))
 
-    def source(self, scaled: Tensor, codes: Tensor) -> tuple["Source", list[np.ndarray]]:
+    def source(self, scaled: Tensor, codes: Tensor) -> tuple["InputAddresses", list[np.ndarray]]:
         """Return where the inputs lie, and the arrays that must live while that is used."""
         arrays = [np.require(scaled.numpy(), FLOAT, "C"), np.require(codes.numpy(), np.int64, "C")]
         # Kernels check no bounds.
         if arrays[1].size and (arrays[1].view(np.uint64) >= self._table_sizes).any():
             raise IndexError("A category's code lies outside its embedding table.")
-        return Source(*(array.ctypes.data for array in arrays)), arrays
+        return InputAddresses(*(array.ctypes.data for array in arrays)), arrays
 
     def tasks(self) -> np.ndarray:
         """Return the updates of a step, which are independent of each other."""
@@ -149,7 +149,7 @@ def _step(width: int) -> int:
     return padded(width, FLOAT.itemsize)
 
 
-def _tensors_in_order(network: Network) -> Iterator[Tensor | None]:
+def _tensors_in_order(network: RealMLPNetwork) -> Iterator[Tensor | None]:
     if (periodic := network.periodic) is None:
         yield from [None] * 4
     else:
@@ -161,7 +161,7 @@ def _tensors_in_order(network: Network) -> Iterator[Tensor | None]:
     yield from (network.output.weight, network.output.bias, None)
 
 
-class Source(NamedTuple):
+class InputAddresses(NamedTuple):
     """The addresses of a table's two C-contiguous inputs: float32 and int64."""
 
     scaled: int

@@ -1,4 +1,4 @@
-"""The built-in losses of `Objective`, a row at a time."""
+"""The built-in losses of `SmoothedLoss`, a row at a time."""
 
 from typing import NamedTuple
 

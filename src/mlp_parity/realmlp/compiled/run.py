@@ -11,16 +11,16 @@ from mlp_parity.common.compiled.memory import aligned
 from mlp_parity.common.compiled.team import Team
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.realmlp.compiled import inference
-from mlp_parity.realmlp.compiled.layout import FLOAT, NO_PLACES, TASK, Layout, Source
+from mlp_parity.realmlp.compiled.layout import FLOAT, NO_PLACES, TASK, InputAddresses, Layout
 from mlp_parity.realmlp.compiled.losses import Target
 from mlp_parity.realmlp.compiled.passes import NO_DRAWING
 from mlp_parity.realmlp.compiled.steps import STEP, Training, take_steps
 from mlp_parity.realmlp.schedules import scheduled
 from mlp_parity.realmlp.training import optimizer
 from mlp_parity.realmlp.training.dropout import least_kept
-from mlp_parity.realmlp.training.job import Job
+from mlp_parity.realmlp.training.job import RealMLPJob
 from mlp_parity.realmlp.training.randomness import Stream
-from mlp_parity.realmlp.training.run import Batch, Run
+from mlp_parity.realmlp.training.run import Batch, MemberRun
 
 # Work is counted in rows × weights. Updating a weight costs as much as this many rows.
 _UPDATE_COST = 16
@@ -28,10 +28,10 @@ _UPDATE_COST = 16
 _WORK_IN_A_CALL = 800_000_000
 
 
-class CompiledRun(Run):
+class CompiledRun(MemberRun):
     """Takes many steps a call, on several threads if they pay, in the network's own tensors."""
 
-    def __init__(self, job: Job, member: int = 0, stream: Stream | None = None) -> None:
+    def __init__(self, job: RealMLPJob, member: int = 0, stream: Stream | None = None) -> None:
         super().__init__(job, member, stream)
         recipe, rows = self.recipe, self.training
         self._layout = layout = Layout(self.network, self.batch_size)
@@ -114,7 +114,7 @@ class CompiledRun(Run):
 def trial() -> None:
     matrix, vector = np.empty((0, 0), FLOAT), np.empty(0, FLOAT)
     tasks, order, steps, draws = (np.empty(0, kind) for kind in (TASK, np.int64, STEP, np.uint16))
-    data = (Source(0, 0), Target(0, 0, 0, False, 0.0))
+    data = (InputAddresses(0, 0), Target(0, 0, 0, False, 0.0))
     training = Training(NO_PLACES, tasks, *data, 1, (0.0, 0.0, 0.0), matrix, vector, draws)
     Team(0).run(partial(take_steps, training, order, steps, matrix), 1)
     inference.trial()

@@ -26,9 +26,9 @@ from mlp_parity.common.compiled.vector_math import flush_denormals, restore_floa
 from mlp_parity.realmlp.compiled import layout
 from mlp_parity.realmlp.compiled.embeddings import embed, find_table_gradient, pass_back_scale
 from mlp_parity.realmlp.compiled.layout import (
+    InputAddresses,
     Net,
     Places,
-    Source,
     by_feature,
     by_row,
     net_of,
@@ -51,7 +51,7 @@ class Training(NamedTuple):
 
     places: Places
     tasks: np.ndarray
-    source: Source
+    source: InputAddresses
     target: Target
     batch_size: int
     adam_settings: tuple[float, float, float]
@@ -117,7 +117,7 @@ def take_steps(
 
 @subkernel
 def _propagate(
-    net: Net, source: Source, target: Target, masks: Dropout, rows: Block, top: int
+    net: Net, source: InputAddresses, target: Target, masks: Dropout, rows: Block, top: int
 ) -> None:
     n_rows, last = rows.stop - rows.start, len(net.layers) - 1
     embed(net, source, rows, top)
@@ -140,7 +140,7 @@ def _plan_update(step: Any, settings: tuple[float, float, float], state: np.ndar
 
 
 @subkernel
-def _do_task(net: Net, task: Any, source: Source, batch: Block, update: _Update) -> None:
+def _do_task(net: Net, task: Any, source: InputAddresses, batch: Block, update: _Update) -> None:
     """Find the gradient of the task's weights, and update them while it is in cache."""
     inputs, n_rows = net.inputs, batch.stop - batch.start
     index, start, stop = task.index, task.start, task.stop

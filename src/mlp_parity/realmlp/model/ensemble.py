@@ -6,20 +6,20 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlp_parity.realmlp.model.features import Features
+from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.heads import Head
-from mlp_parity.realmlp.model.network import Network
+from mlp_parity.realmlp.model.network import RealMLPNetwork
 from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.tables.columns import Column
 
 
-class Member(nn.Module):
+class ScaledNetwork(nn.Module):
     """One network with the scaling of its own training rows."""
 
     def __init__(self, recipe: Recipe, columns: Sequence[Column], head: Head) -> None:
         super().__init__()
-        self.features = Features(columns, recipe.max_one_hot_cat_size)
-        self.network = Network(recipe, self.features, head.n_outputs)
+        self.features = TableScaler(columns, recipe.max_one_hot_cat_size)
+        self.network = RealMLPNetwork(recipe, self.features, head.n_outputs)
         self.head = head
 
     def forward(self, table: Tensor) -> Tensor:
@@ -32,7 +32,7 @@ class Ensemble(nn.Module):
     Shape: an encoded table (rows, columns) to float64 (rows, targets or classes).
     """
 
-    def __init__(self, members: Iterable[Member]) -> None:
+    def __init__(self, members: Iterable[ScaledNetwork]) -> None:
         super().__init__()
         self.members: Any = nn.ModuleList(members)
 

@@ -13,7 +13,7 @@ _NO_CODE = -1
 _ROUNDING = 4 * np.finfo(np.float64).eps
 
 
-class Features(nn.Module):
+class TableScaler(nn.Module):
     """Turns an encoded table (rows, columns) into the network's two inputs.
 
     `scaled`, (rows, n_scaled), holds the numeric columns, the one-hot columns, and a flag for

@@ -6,7 +6,7 @@ import torch
 from torch import Generator, Tensor
 
 from mlp_parity.realmlp.model.layers import Dense, PeriodicEmbedding
-from mlp_parity.realmlp.model.network import Network
+from mlp_parity.realmlp.model.network import RealMLPNetwork
 
 # The dense layers see a random subset of the rows once a layer's input would hold more numbers.
 MOST_NUMBERS = 2**26
@@ -18,7 +18,7 @@ _FLOAT = torch.float32
 
 @torch.no_grad()
 def initialise(
-    network: Network, scaled: Tensor, codes: Tensor, plr_sigma: float, generator: Generator
+    network: RealMLPNetwork, scaled: Tensor, codes: Tensor, plr_sigma: float, generator: Generator
 ) -> None:
     """Draw the embeddings, then fit each dense layer in turn to the training rows."""
     if network.periodic is not None:

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mlp_parity.realmlp.model.features import Features
+from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.layers import (
     CategoryEmbedding,
     Dense,
@@ -17,13 +17,13 @@ from mlp_parity.realmlp.model.layers import (
 from mlp_parity.realmlp.recipe import Recipe
 
 
-class Network(nn.Module):
+class RealMLPNetwork(nn.Module):
     """Embeddings, a learnt scale for each feature, hidden blocks and a dense output.
 
-    Shape: the two outputs of `Features` to (rows, n_outputs).
+    Shape: the two outputs of `TableScaler` to (rows, n_outputs).
     """
 
-    def __init__(self, recipe: Recipe, features: Features, n_outputs: int) -> None:
+    def __init__(self, recipe: Recipe, features: TableScaler, n_outputs: int) -> None:
         super().__init__()
         self.periodic, self.categories = None, None
         self.n_features = features.n_scaled

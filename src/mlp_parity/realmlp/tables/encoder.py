@@ -9,7 +9,7 @@ import numpy as np
 
 from mlp_parity.realmlp.tables.columns import Column
 from mlp_parity.realmlp.tables.kinds import Kind, infer_kind
-from mlp_parity.realmlp.tables.reading import Table
+from mlp_parity.realmlp.tables.reading import RawTable
 
 # Squares and differences of anything smaller stay finite in float64.
 LARGEST = 1e150
@@ -24,7 +24,10 @@ class TableEncoder:
 
     @classmethod
     def learn(
-        cls, table: Table, validation: Table | None, categorical_features: Sequence[Any] | None
+        cls,
+        table: RawTable,
+        validation: RawTable | None,
+        categorical_features: Sequence[Any] | None,
     ) -> Self:
         """Find each column's kind, and its levels in the training and validation rows together."""
         labels = table.names or list(range(len(table.columns)))
@@ -42,7 +45,7 @@ class TableEncoder:
             columns.append(Column.learn(name, kind, cells, held_out[position]))
         return cls(tuple(columns), named)
 
-    def encode(self, table: Table, owner: str) -> np.ndarray:
+    def encode(self, table: RawTable, owner: str) -> np.ndarray:
         """Return shape (rows, columns): numbers as they are, and categories as their codes."""
         names = [column.name for column in self.columns]
         cells = _aligned(table, names, self.named, "X", owner)
@@ -66,7 +69,7 @@ def _plain(label: Any) -> str | int:
 
 
 def _aligned(
-    table: Table, names: list[str | int], named: bool, what: str, owner: str
+    table: RawTable, names: list[str | int], named: bool, what: str, owner: str
 ) -> Sequence[np.ndarray]:
     """Return the table's columns in the order of `names`."""
     if named and table.names is not None and table.names != names:

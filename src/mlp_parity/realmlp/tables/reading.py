@@ -16,7 +16,7 @@ _FEW_ROWS = 32
 
 
 @dataclass(frozen=True)
-class Table:
+class RawTable:
     """`names` is None for an array; `declared` holds the positions of the category dtypes."""
 
     columns: Sequence[np.ndarray]
@@ -35,7 +35,7 @@ class Table:
         return len(self.columns[0])
 
 
-def read_table(X: Any, *, with_dtypes: bool) -> Table:
+def read_table(X: Any, *, with_dtypes: bool) -> RawTable:
     """Split `X` into columns. Only a fit needs their dtypes; later, the fit's kinds apply."""
     if isinstance(X, pd.DataFrame):
         return _from_pandas(X, with_dtypes)
@@ -43,11 +43,11 @@ def read_table(X: Any, *, with_dtypes: bool) -> Table:
     if polars and isinstance(X, polars.DataFrame):
         return _from_polars(X, polars)
     arrow = sys.modules.get("pyarrow")
-    if arrow and isinstance(X, arrow.Table | arrow.RecordBatch):
+    if arrow and isinstance(X, arrow.RawTable | arrow.RecordBatch):
         return _from_pandas(X.to_pandas(types_mapper=pd.ArrowDtype), with_dtypes)
     names = column_names(X)
     if names and isinstance(X, np.ndarray):
-        return Table([X[name] for name in names], names)
+        return RawTable([X[name] for name in names], names)
     if isinstance(X, list | tuple):
         if names:
             return _from_pandas(pd.DataFrame(list(X), dtype=object), with_dtypes)
@@ -56,14 +56,14 @@ def read_table(X: Any, *, with_dtypes: bool) -> Table:
         X = np.array(X.tolist(), dtype=object)  # A masked cell becomes None.
     if not (type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biufOUMm"):
         X = check_array(X, dtype=None, ensure_all_finite=False, input_name="X")
-    return Table(list(X.T), names)
+    return RawTable(list(X.T), names)
 
 
-def _from_pandas(frame: pd.DataFrame, with_dtypes: bool) -> Table:
+def _from_pandas(frame: pd.DataFrame, with_dtypes: bool) -> RawTable:
     names = frame.columns.tolist()
     # pandas boxes a lone categorical column through floats, which merge long identifiers.
     if not with_dtypes and len(frame) <= _FEW_ROWS and len(names) > 1:
-        return Table(list(frame.to_numpy(dtype=object).T), names)
+        return RawTable(list(frame.to_numpy(dtype=object).T), names)
     columns, declared = [], set()
     for position, (_, series) in enumerate(frame.items()):
         if series.dtype.type is pd.CategoricalDtype.type:  # Arrow's dictionaries too.
@@ -71,10 +71,10 @@ def _from_pandas(frame: pd.DataFrame, with_dtypes: bool) -> Table:
         if position in declared or (series.dtype.kind in "iub" and series.hasnans):
             series = series.astype(object)  # Floats would merge long identifiers.
         columns.append(series.to_numpy())
-    return Table(columns, names, frozenset(declared))
+    return RawTable(columns, names, frozenset(declared))
 
 
-def _from_polars(frame: Any, polars: Any) -> Table:
+def _from_polars(frame: Any, polars: Any) -> RawTable:
     columns, declared = [], set()
     for position, series in enumerate(frame.get_columns()):
         dtype = series.dtype
@@ -85,4 +85,4 @@ def _from_polars(frame: Any, polars: Any) -> Table:
         # `to_numpy` would drop a time zone, and turn integers with gaps into floats.
         boxed = getattr(dtype, "time_zone", None) or (dtype.is_integer() and series.null_count())
         columns.append(np.array(series.to_list(), dtype=object) if boxed else series.to_numpy())
-    return Table(columns, frame.columns, frozenset(declared))
+    return RawTable(columns, frame.columns, frozenset(declared))

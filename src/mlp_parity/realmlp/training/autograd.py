@@ -9,16 +9,16 @@ from torch import Tensor
 
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.realmlp.schedules import scheduled
-from mlp_parity.realmlp.training.job import Job
+from mlp_parity.realmlp.training.job import RealMLPJob
 from mlp_parity.realmlp.training.optimizer import RecipeOptimizer
 from mlp_parity.realmlp.training.randomness import Stream
-from mlp_parity.realmlp.training.run import Batch, Run
+from mlp_parity.realmlp.training.run import Batch, MemberRun
 
 
-class AutogradRun(Run):
+class AutogradRun(MemberRun):
     """Lightning's hooks can take the place of `train_epoch`."""
 
-    def __init__(self, job: Job, member: int = 0, stream: Stream | None = None) -> None:
+    def __init__(self, job: RealMLPJob, member: int = 0, stream: Stream | None = None) -> None:
         super().__init__(job, member, stream)
         self.optimizer = RecipeOptimizer(self.network, self.recipe, self.n_steps, job.optimizer)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 
 @dataclass
-class History:
+class MemberHistory:
     """`best_epoch` counts from 1, and is the last epoch where nothing is held out."""
 
     losses: list[float] = field(default_factory=list)

@@ -9,7 +9,7 @@ import torch
 from mlp_parity.realmlp.model.heads import Head
 from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.tables.columns import Column
-from mlp_parity.realmlp.training.losses import Objective
+from mlp_parity.realmlp.training.losses import SmoothedLoss
 from mlp_parity.realmlp.training.optimizer import MakeOptimizer
 
 
@@ -41,13 +41,13 @@ class Rows(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Job:
+class RealMLPJob:
     """Without `validation`, each member holds out `validation_fraction` of `rows`."""
 
     recipe: Recipe
     columns: tuple[Column, ...]
     head: Head
-    objective: Objective
+    objective: SmoothedLoss
     has_custom_loss: bool
     rows: Rows
     validation: Rows | None

@@ -21,7 +21,7 @@ def is_cross_entropy(loss: Loss | None) -> bool:
 
 
 @dataclass(frozen=True)
-class Objective:
+class SmoothedLoss:
     """mean((1 − ε)·fit_weight·loss + ε·weight·uniform), where ε is `smoothing`.
 
     `uniform` is the cross-entropy with equal class probabilities. `weight` is the sample weight,
@@ -31,9 +31,9 @@ class Objective:
     loss: Loss
     smoothing: float = 0.0
 
-    def prepared(self, device: torch.device, by_row: bool) -> "Objective":
+    def prepared(self, device: torch.device, by_row: bool) -> "SmoothedLoss":
         """Return a copy for float32 on `device`, which with `by_row` keeps the rows apart."""
-        return Objective(_adapted(self.loss, device, by_row), self.smoothing)
+        return SmoothedLoss(_adapted(self.loss, device, by_row), self.smoothing)
 
     def __call__(
         self, outputs: Tensor, target: Tensor, weight: Tensor | None, fit_weight: Tensor | None

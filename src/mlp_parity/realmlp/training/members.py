@@ -11,23 +11,23 @@ from mlp_parity.common.compiled.availability import compiler_fault
 from mlp_parity.common.progress import epoch_bar
 from mlp_parity.common.threads import one_blas_thread, thread_share
 from mlp_parity.common.torch_threads import torch_threads
-from mlp_parity.realmlp.model.ensemble import Member
+from mlp_parity.realmlp.model.ensemble import ScaledNetwork
 from mlp_parity.realmlp.training.autograd import AutogradRun
-from mlp_parity.realmlp.training.history import History
-from mlp_parity.realmlp.training.job import Job
-from mlp_parity.realmlp.training.run import Run
+from mlp_parity.realmlp.training.history import MemberHistory
+from mlp_parity.realmlp.training.job import RealMLPJob
+from mlp_parity.realmlp.training.run import MemberRun
 
 # A quarter of autograd's step holds the GIL, so more members than this would only queue for it.
 _MOST_AUTOGRAD_THREADS = 4
 
 
-def is_compiled(job: Job) -> bool:
+def is_compiled(job: RealMLPJob) -> bool:
     """Whether the kernels can serve the job. They know the recipe alone, on a CPU."""
     own_parts = job.has_custom_loss or job.optimizer or job.callbacks
     return not own_parts and job.device.type == "cpu" and not compiler_fault(_compiled_trial)
 
 
-def start_run(job: Job, member: int) -> Run:
+def start_run(job: RealMLPJob, member: int) -> MemberRun:
     if is_compiled(job):
         from mlp_parity.realmlp.compiled.run import CompiledRun
 
@@ -45,7 +45,7 @@ def _compiled_trial() -> None:
 class _Crew:
     """What the members share. joblib cannot stop a thread, so each watches `dismissed`."""
 
-    start_run: Callable[[Job, int], Run]
+    start_run: Callable[[RealMLPJob, int], MemberRun]
     progress_bar: bool
     dismissed: bool = False
 
@@ -55,8 +55,11 @@ class _Crew:
 
 
 def train_members(
-    job: Job, start_run: Callable[[Job, int], Run], n_jobs: int | None, progress_bar: bool
-) -> list[tuple[Member, History]]:
+    job: RealMLPJob,
+    start_run: Callable[[RealMLPJob, int], MemberRun],
+    n_jobs: int | None,
+    progress_bar: bool,
+) -> list[tuple[ScaledNetwork, MemberHistory]]:
     crew = _Crew(start_run, progress_bar)
     if job.n_members == 1:
         return [_train_member(job, 0, crew)]
@@ -71,7 +74,7 @@ def train_members(
         crew.dismissed = True
 
 
-def _train_member(job: Job, member: int, crew: _Crew) -> tuple[Member, History]:
+def _train_member(job: RealMLPJob, member: int, crew: _Crew) -> tuple[ScaledNetwork, MemberHistory]:
     # Each member counts as a fit under way, so the last to train get the cores of the others.
     with torch.inference_mode(False), one_blas_thread():
         with torch_threads():
@@ -89,7 +92,7 @@ def _train_member(job: Job, member: int, crew: _Crew) -> tuple[Member, History]:
 
 
 def _train_plainly(
-    run: Run, on_pause: Callable[[], None], on_epoch: Callable[[float], None]
+    run: MemberRun, on_pause: Callable[[], None], on_epoch: Callable[[float], None]
 ) -> None:
     for _ in range(run.recipe.epochs):
         for _ in run.train_epoch():

@@ -8,7 +8,7 @@ import torch
 from torch import nn
 from torch.optim import Optimizer
 
-from mlp_parity.realmlp.model.network import Network
+from mlp_parity.realmlp.model.network import RealMLPNetwork
 from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.schedules import scheduled
 
@@ -22,7 +22,7 @@ SCHEDULER_REFUSAL = (
 )
 
 
-def parameter_groups(network: Network, recipe: Recipe) -> list[Group]:
+def parameter_groups(network: RealMLPNetwork, recipe: Recipe) -> list[Group]:
     """Sort the parameters by their learning-rate factor φ and weight-decay factor ψ."""
     factors = {
         "weight": (1.0, 1.0),
@@ -54,7 +54,11 @@ class RecipeOptimizer(Optimizer):
     """
 
     def __init__(
-        self, network: Network, recipe: Recipe, n_steps: int, make_rule: MakeOptimizer | None = None
+        self,
+        network: RealMLPNetwork,
+        recipe: Recipe,
+        n_steps: int,
+        make_rule: MakeOptimizer | None = None,
     ) -> None:
         self.recipe, self.n_steps, self.steps_done = recipe, n_steps, 0
         if make_rule is None:

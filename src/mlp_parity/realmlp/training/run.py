@@ -11,10 +11,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mlp_parity.realmlp.model.ensemble import Member
+from mlp_parity.realmlp.model.ensemble import ScaledNetwork
 from mlp_parity.realmlp.model.initialisation import initialise
-from mlp_parity.realmlp.training.history import History
-from mlp_parity.realmlp.training.job import Job, Rows
+from mlp_parity.realmlp.training.history import MemberHistory
+from mlp_parity.realmlp.training.job import RealMLPJob, Rows
 from mlp_parity.realmlp.training.randomness import Stream, split_rows
 
 # A healthy fit's loss overshoots its first value, but not by orders of magnitude like these.
@@ -32,15 +32,15 @@ class Batch(NamedTuple):
         return Batch(*(None if part is None else function(part) for part in self))  # type: ignore[arg-type]
 
 
-class Run(ABC):
+class MemberRun(ABC):
     """Within `threads`, for each epoch: exhaust `train_epoch`, then call `finish_epoch`."""
 
-    def __init__(self, job: Job, member: int = 0, stream: Stream | None = None) -> None:
+    def __init__(self, job: RealMLPJob, member: int = 0, stream: Stream | None = None) -> None:
         self.recipe = recipe = job.recipe
         self.device = job.device
         self.stream = stream or Stream(job.seed, member)
-        self.history = History()
-        self.member = Member(recipe, job.columns, copy.deepcopy(job.head))
+        self.history = MemberHistory()
+        self.member = ScaledNetwork(recipe, job.columns, copy.deepcopy(job.head))
         self.network = self.member.network
 
         training, validation = _split(job, member)
@@ -95,7 +95,7 @@ class Run(ABC):
         return self.history.out_of_patience(self.recipe.patience)
 
     @torch.no_grad()
-    def finish(self) -> Member:
+    def finish(self) -> ScaledNetwork:
         """Return the member on the CPU, with the weights of its best epoch."""
         self.network.to(self.device)  # A Trainer moves it to the CPU when it ends.
         if self._step_losses:  # A callback stopped the fit within an epoch.
@@ -127,7 +127,7 @@ class Run(ABC):
         )
 
 
-def _split(job: Job, member: int) -> tuple[Rows, Rows | None]:
+def _split(job: RealMLPJob, member: int) -> tuple[Rows, Rows | None]:
     if job.validation is not None:
         return job.rows, job.validation
     n_rows = len(job.rows.y)

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from mlp_parity.harness.families.realmlp.tracer import Tensors, Tracer, weights_of
+from mlp_parity.harness.families.realmlp.tracer import RealMLPTracer, Tensors, weights_of
 from mlp_parity.realmlp.compiled.passes import NO_DRAWING
 from mlp_parity.realmlp.compiled.run import CompiledRun
-from mlp_parity.realmlp.training.job import Job
+from mlp_parity.realmlp.training.job import RealMLPJob
 from mlp_parity.realmlp.training.randomness import Stream
 
 
 class WatchedCompiledRun(CompiledRun):
     """With a `stream`, the kernel is given that stream's masks, a step at a time."""
 
-    def __init__(self, tracer: Tracer, job: Job, member: int, stream: Stream | None) -> None:
+    def __init__(
+        self, tracer: RealMLPTracer, job: RealMLPJob, member: int, stream: Stream | None
+    ) -> None:
         super().__init__(job, member, stream)
         self.tracer, self._is_given_masks = tracer, stream is not None
 

@@ -15,8 +15,8 @@ import torch
 from mlp_parity.common.params import refuse_unknown
 from mlp_parity.harness.errors import CannotRunError
 from mlp_parity.harness.families.realmlp.tracer import (
+    RealMLPTracer,
     Tensors,
-    Tracer,
     table_of,
     uses_reference_masks,
 )
@@ -40,7 +40,7 @@ def record(case: Case) -> Recording:
     if not all(np.isfinite(array).all() for array in trace.values()):
         raise ValueError("its fit diverges. Lower lr.")
     versions = {package: version(package) for package in ("pytabkit", "torch", "numpy")}
-    if Tracer(case).is_exact:
+    if RealMLPTracer(case).is_exact:
         nudged, strict = _run(case, nudge=True), case.tolerances.exact / _MARGIN
         if all(each.holds for each in differences_between(trace, nudged, strict)):
             return Recording(trace, None, versions)
@@ -96,7 +96,7 @@ class _Watch:
     """Wraps four of pytabkit's methods, none of which changes a number."""
 
     def __init__(self, case: Case) -> None:
-        self.tracer, self.keeps_masks = Tracer(case), uses_reference_masks(case)
+        self.tracer, self.keeps_masks = RealMLPTracer(case), uses_reference_masks(case)
         self.losses: list[float] = []
         self.errors: list[float] = []
 

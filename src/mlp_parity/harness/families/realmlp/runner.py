@@ -7,8 +7,8 @@ from torch import Tensor
 
 from mlp_parity.harness.errors import CannotRunError
 from mlp_parity.harness.families.realmlp.tracer import (
+    RealMLPTracer,
     Tensors,
-    Tracer,
     table_of,
     uses_reference_masks,
     weights_of,
@@ -17,10 +17,10 @@ from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.traces import Trace
 from mlp_parity.realmlp import estimators
 from mlp_parity.realmlp.training.autograd import AutogradRun
-from mlp_parity.realmlp.training.job import Job
+from mlp_parity.realmlp.training.job import RealMLPJob
 from mlp_parity.realmlp.training.members import is_compiled
 from mlp_parity.realmlp.training.randomness import Stream
-from mlp_parity.realmlp.training.run import Batch, Run
+from mlp_parity.realmlp.training.run import Batch, MemberRun
 
 
 def run(case: Case, engine: str, horizon: int) -> Trace:
@@ -29,7 +29,7 @@ def run(case: Case, engine: str, horizon: int) -> Trace:
         from lightning import Callback
 
         params["callbacks"] = [Callback()]
-    tracer = Tracer(case)
+    tracer = RealMLPTracer(case)
     estimator = getattr(estimators, case.estimator)(**params)
     estimator._start_run = partial(_start_watched_run, engine, tracer)
     estimator.fit(table_of(case.data["X_train"]), case.data["y_train"])
@@ -42,7 +42,9 @@ def run(case: Case, engine: str, horizon: int) -> Trace:
     )
 
 
-def _start_watched_run(engine: str, tracer: Tracer, job: Job, member: int) -> Run:
+def _start_watched_run(
+    engine: str, tracer: RealMLPTracer, job: RealMLPJob, member: int
+) -> MemberRun:
     stream = _ReferenceMasks(job.seed, tracer) if uses_reference_masks(tracer.case) else None
     if engine != "compiled":
         return _WatchedAutogradRun(tracer, job, member, stream)
@@ -54,7 +56,9 @@ def _start_watched_run(engine: str, tracer: Tracer, job: Job, member: int) -> Ru
 
 
 class _WatchedAutogradRun(AutogradRun):
-    def __init__(self, tracer: Tracer, job: Job, member: int, stream: Stream | None) -> None:
+    def __init__(
+        self, tracer: RealMLPTracer, job: RealMLPJob, member: int, stream: Stream | None
+    ) -> None:
         super().__init__(job, member, stream)
         self.tracer = tracer
 
@@ -73,7 +77,7 @@ class _WatchedAutogradRun(AutogradRun):
 class _ReferenceMasks(Stream):
     """Draws the masks as the reference does; the gate holds them against the recorded ones."""
 
-    def __init__(self, seed: int, tracer: Tracer) -> None:
+    def __init__(self, seed: int, tracer: RealMLPTracer) -> None:
         super().__init__(seed)
         self.tracer = tracer
 

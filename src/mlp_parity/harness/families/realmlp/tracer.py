@@ -34,7 +34,7 @@ def weights_of(network: Any) -> Tensors:
     return {name: tensor.detach().numpy() for name, tensor in network.named_parameters()}
 
 
-class Tracer:
+class RealMLPTracer:
     """Collects a fit. With dropout from two generators, only the initial weights can agree."""
 
     def __init__(self, case: Case) -> None:
