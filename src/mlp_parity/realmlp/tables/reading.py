@@ -43,7 +43,7 @@ def read_table(X: Any, *, with_dtypes: bool) -> RawTable:
     if polars and isinstance(X, polars.DataFrame):
         return _from_polars(X, polars)
     arrow = sys.modules.get("pyarrow")
-    if arrow and isinstance(X, arrow.RawTable | arrow.RecordBatch):
+    if arrow and isinstance(X, arrow.Table | arrow.RecordBatch):
         return _from_pandas(X.to_pandas(types_mapper=pd.ArrowDtype), with_dtypes)
     names = column_names(X)
     if names and isinstance(X, np.ndarray):
