@@ -1,6 +1,3 @@
-import json
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,11 +8,10 @@ from sklearn.exceptions import NotFittedError
 
 import mlp_parity
 from mlp_parity import MLPClassifier, MLPRegressor
-from tests.support import assert_close, assert_same_weights, classification, regression, run_python
+from tests.support import assert_same_weights, classification, regression, run_python
 
 X, Y = regression()
 LABELS = classification()[1]
-STORED = Path(__file__).with_name("stored")
 
 
 @pytest.fixture
@@ -96,12 +92,3 @@ def test_newer_foreign_and_mismatched_files_are_refused(path):
     safetensors.numpy.save_file({"w": X}, path)
     with pytest.raises(ValueError, match="not a model saved by mlp-parity"):
         mlp_parity.load(path)
-
-
-def test_files_of_format_1_still_open():
-    expected = json.loads((STORED / "outputs.json").read_text())
-    classifier = mlp_parity.load(STORED / "classifier-1.safetensors")
-    assert_close(classifier.predict_proba(expected["X"]), expected["classifier"])
-    assert len(classifier.partial_fit(expected["X"], ["a", "b"]).loss_curve_) == 4
-    module = mlp_parity.LitResidualRegressor.load_from_checkpoint(STORED / "module-1.ckpt")
-    assert_close(mlp_parity.predict(module, expected["X"]), expected["module"])

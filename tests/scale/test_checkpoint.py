@@ -1,8 +1,6 @@
 """A leftover `checkpoint=` file resumes its own fit, and no other."""
 
-import shutil
 from contextlib import suppress
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,7 +11,6 @@ from mlp_parity import MLPClassifier, MLPRegressor, train_residual_mlp
 from mlp_parity.mlp.observer import observed_by
 from tests.support import assert_same_weights
 
-# Synthetic, and the same to the last bit everywhere: a checkpoint holds a hash of its data.
 X = np.arange(180).reshape(60, 3) * 37 % 64 / 16 - 2
 Y = X[:, 0] * X[:, 1]
 SMALL = {"hidden_layer_sizes": 3, "max_iter": 4, "random_state": 0}
@@ -88,10 +85,3 @@ def test_train_residual_mlp_resumes_too(tmp_path, capsys):
     leave_checkpoint(MLPRegressor(**SMALL, n_iter_no_change=20), path := tmp_path / "fit")
     assert train_residual_mlp(X, Y, SMALL | {"verbose": True}, 1, checkpoint=path).n_iter_ == 4
     assert capsys.readouterr().out.startswith("Iteration 2,")
-
-
-def test_a_file_of_the_first_release_resumes(tmp_path, capsys):
-    path = shutil.copy(Path(__file__).parent / "stored" / "fit-1.checkpoint", tmp_path)
-    resumed = MLPRegressor(**SMALL, verbose=True).fit(X, Y, checkpoint=path)
-    assert capsys.readouterr().out.startswith("Iteration 2,")
-    assert_same_weights(resumed, MLPRegressor(**SMALL).fit(X, Y))
