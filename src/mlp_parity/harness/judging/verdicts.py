@@ -98,6 +98,10 @@ class Verdict:
         return f"{self.suite}/{self.case}"
 
     @property
+    def causes(self) -> Sequence["Cause"]:
+        return self.steps.causes if self.steps else ()
+
+    @property
     def proved(self) -> Claim | None:
         if self.status is not Status.PASS or self.comparison is None:
             return None

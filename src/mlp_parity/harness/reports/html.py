@@ -16,7 +16,7 @@ from mlp_parity.harness.judging.compare import Comparison
 from mlp_parity.harness.judging.verdicts import Outcome, Status, StepsSeen, Verdict
 from mlp_parity.harness.reports import CONCLUSIONS, charts, text
 
-_PACKAGES = ("torch", "lightning", "numba", "numpy")
+_PACKAGES = ("torch", "lightning", "numba", "scikit-learn", "numpy")
 _PARTS = {
     "initial": "initial weights",
     "gradient": "first gradients",
@@ -103,9 +103,6 @@ def report(outcome: Outcome) -> str:
     for case in cases:
         suites.setdefault(case.suite, []).append(case)
     recorded = (text.versions(case.any_verdict.recorded_with) for case in cases)
-    packages = [*_PACKAGES]
-    if any("scikit-learn" in verdict.recorded_with for verdict in outcome.verdicts):
-        packages.append("scikit-learn")
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__),
         autoescape=True,
@@ -127,7 +124,7 @@ def report(outcome: Outcome) -> str:
         example=next((case for case in cases if case.runs), None),
         recorded_with=Counter(filter(None, recorded)),
         checked_with=text.versions(
-            {"mlp-parity": __version__} | {package: version(package) for package in packages}
+            {"mlp-parity": __version__} | {package: version(package) for package in _PACKAGES}
         ),
         machine=f"Python {platform.python_version()}, {platform.system()} {platform.machine()}",
         now=f"{datetime.now(UTC):%Y-%m-%d %H:%M} UTC",

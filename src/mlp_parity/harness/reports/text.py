@@ -81,7 +81,15 @@ def counts(outcome: Outcome) -> str:
 
 
 def explain(verdict: Verdict) -> str:
-    lines = [f"{verdict.status.upper()} {verdict.id} [{verdict.subject}]", *reasons(verdict)]
+    """The broken rules come first, since they say what to do."""
+    lines = [f"{verdict.status.upper()} {verdict.id} [{verdict.subject}]"]
+    for cause in verdict.causes:
+        lines += [
+            f"{cause.id}{place(cause)}: {cause.found}",
+            f"  {cause.expected}",
+            f"  fix: {cause.fix}",
+        ]
+    lines += reasons(verdict)
     if verdict.comparison:
         if verdict.comparison.not_observed and not verdict.steps:
             stages = dict.fromkeys(
@@ -96,14 +104,10 @@ def explain(verdict: Verdict) -> str:
 
 
 def reasons(verdict: Verdict) -> list[str]:
-    """Why it did not pass: the broken rules first, since they say what to do."""
+    """Why it did not pass, besides the rules that it broke."""
     lines = []
-    for cause in verdict.steps.causes if verdict.steps else ():
-        lines += [
-            f"{cause.id}{place(cause)}: {cause.found}",
-            f"  {cause.expected}",
-            f"  fix: {cause.fix}",
-        ]
+    if any(cause.id != "unexplained" for cause in verdict.causes):
+        lines.append("a departure that you mean to keep can be accepted with --allow ID")
     for each in verdict.steps.unverified if verdict.steps else ():
         lines.append(f"not verified, {each.subject}: {each.reason}")
     if verdict.reason and verdict.status is not Status.PASS:
@@ -133,8 +137,8 @@ def terms_of(verdict: Verdict) -> list[str]:
     if verdict.steps and verdict.steps.own_scaling and verdict.steps.holds:
         scaled = " and ".join(verdict.steps.own_scaling)
         lines.append(f"the port scales {scaled} in its own way, and its steps were judged on that")
-    if verdict.status is Status.PASS and ":" in next(iter(verdict.recorded_with), ""):
-        lines.append(f"the golden is from {versions(verdict.recorded_with)}")
+    if verdict.status is Status.PASS and ":" in (source := next(iter(verdict.recorded_with), "")):
+        lines.append(f"the golden is from {source} {verdict.recorded_with[source]}")
     return lines
 
 
@@ -190,8 +194,8 @@ def claim(verdicts: Iterable[Verdict]) -> str:
 def cell(verdict: Verdict) -> str:
     """The status, with the broken rule, the largest exact error or the change in held-out RMSE."""
     word = "ok" if verdict.status is Status.PASS else verdict.status.upper().replace("SKIP", "skip")
-    if verdict.steps and verdict.steps.causes:
-        return f"{word} {verdict.steps.causes[0].id}"
+    if verdict.causes:
+        return f"{word} {verdict.causes[0].id}"
     if (comparison := verdict.comparison) is None:
         return word
     error = comparison.worst_error
