@@ -39,4 +39,8 @@ def test_from_notebook_to_pull_request(tmp_path, monkeypatch, capsys):
             run_commands(block, capsys)
     sys.modules.pop("port"), sys.modules.pop("physics")
     assert "Parity holds" in Path("summary.md").read_text("utf-8")
-    assert Path("tox.ini").exists()
+    assert (
+        Path("tox.ini")
+        .read_text()
+        .endswith("check notebook --port port:train\n    mlp-parity check physics\n")
+    )

@@ -111,6 +111,8 @@ def _write(args: argparse.Namespace) -> int:
     tox_file, workflow = write_scaffold(plan, repository)
     print(f"Wrote {tox_file} and {workflow}, for:", *plan.environments, sep="\n  ")
     print(f"They install mlp-parity from {plan.source}")
+    if ported := plan.selections[0]:
+        print(f"Ports are judged on {', '.join(ported)}. Name any later suite in {tox_file} too.")
     if not plan.reaches_github:
         print(
             "GitHub cannot reach that. Set the repository's secret MLP_PARITY_SOURCE to a URL, "

@@ -11,6 +11,7 @@ from itertools import product
 from pathlib import Path
 
 from mlp_parity.harness.errors import HarnessError
+from mlp_parity.harness.goldens import MLP_ESTIMATORS
 from mlp_parity.harness.matrix.factors import DISTRIBUTIONS
 
 TOX_FILE = Path("tox.ini")
@@ -30,6 +31,8 @@ skip_install = true
 # mlp-parity comes from a URL or a path. Its name on an index could be a stranger's package.
 deps =
     {deps}
+# Most of torch is never imported, so compiling all of it is time lost.
+install_command = python -I -m pip install --no-compile {{opts}} {{packages}}
 commands_pre = mlp-parity matrix --assert-versions {{env_name}}
 # Every command runs, so that the table can tell the two kinds of change apart.
 ignore_errors = true
@@ -106,6 +109,21 @@ class MatrixPlan:
         config = [] if self.config == TOX_FILE else ["--config", _path(self.config)]
         return shlex.join(["mlp-parity", "matrix", *config])
 
+    @property
+    def selections(self) -> tuple[list[str], list[str]]:
+        """The ports' suites and the rest, if scikit-learn's stand beside ones of another kind."""
+        from mlp_parity.harness.goldens.suites import select_suites
+
+        root = self.golden or Path("golden")
+        ported: list[str] = []
+        others: list[str] = []
+        for suite in select_suites(root) if self.ports and root.is_dir() else ():
+            is_mixed = len({case.estimator in MLP_ESTIMATORS for case in suite.cases}) > 1
+            for case in suite.cases if is_mixed else suite.cases[:1]:
+                side = ported if case.estimator in MLP_ESTIMATORS else others
+                side.append(case.id if is_mixed else suite.name)
+        return (ported, others) if ported and others else ([], [])
+
     def tox_file(self) -> str:
         source = self.source.replace("#", r"\#")
         deps = [f"{{env:MLP_PARITY_SOURCE:{source}}}", *map(self._dependency, self.requirements)]
@@ -113,7 +131,9 @@ class MatrixPlan:
             deps += [f"{name}{each}: {DISTRIBUTIONS[name]}=={each}.*" for each in versions]
         where = ["--golden", _path(self.golden)] if self.golden else []
         steps = ["--steps-only"] if self.steps_only else []
-        checks = [["check", "--port", _plain(port), *steps] for port in self.ports] or [["check"]]
+        ported, others = self.selections
+        checks = [["check", *ported, "--port", _plain(port), *steps] for port in self.ports]
+        checks += [["check", *others]] if others or not checks else []
         commands = [["mlp-parity", *words, *where] for words in (["golden", "verify"], *checks)]
         return _TOX.format(
             run=self.command,
