@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mlp_parity.harness.intake.limits import MIN_ROWS, IntakeError
-from mlp_parity.harness.intake.table import GAP, NUMBER, Table, listed
+from mlp_parity.harness.intake.table import GAP, NUMBER, TableFile, listed
 
 _GROUPED = re.compile(r"[-+]?\d{1,3}([.,'’\s]\d{3})+([.,]\d+)?")
 _INFINITE = re.compile(r"[-+]?(inf|infinity|∞)", re.IGNORECASE)
@@ -15,7 +15,7 @@ _TOTAL = re.compile(r"((grand|sub)[ -]?)?totals?\b.*|(sum|mean|average):?", re.I
 _LARGEST_WHOLE = 2**53
 
 
-def numbers(table: Table, frame: pd.DataFrame) -> np.ndarray:
+def numbers(table: TableFile, frame: pd.DataFrame) -> np.ndarray:
     """Return loaded columns as float64. Those that pandas did not find plain are read as text."""
     kinds = np.array([dtype.kind for dtype in frame.dtypes])
     values, parsed = np.full(frame.shape, np.nan), np.isin(kinds, [*"biuf"])
@@ -41,7 +41,7 @@ def numbers(table: Table, frame: pd.DataFrame) -> np.ndarray:
     return values
 
 
-def labels(table: Table, column: int) -> np.ndarray:
+def labels(table: TableFile, column: int) -> np.ndarray:
     """Return class labels as integers if that is how they are written, and otherwise as text."""
     cells = table.text([column])[:, 0]
     codes, classes = pd.factorize(cells)
@@ -61,13 +61,13 @@ def labels(table: Table, column: int) -> np.ndarray:
     return values.astype(np.int64)
 
 
-def refuse_labelled_totals(table: Table) -> None:
+def refuse_labelled_totals(table: TableFile) -> None:
     for column, cell in table.last_row.items():
         if _TOTAL.fullmatch(cell) and (table.text([column]) == cell).sum() == 1:
             raise _totals(table, f"it says {cell!r}")
 
 
-def refuse_unlabelled_totals(table: Table, values: np.ndarray) -> None:
+def refuse_unlabelled_totals(table: TableFile, values: np.ndarray) -> None:
     """Spreadsheets save sums as they show them, so the match may be a rounded one."""
     if len(values) < MIN_ROWS:
         return
@@ -77,7 +77,7 @@ def refuse_unlabelled_totals(table: Table, values: np.ndarray) -> None:
         raise _totals(table, "each of its numbers is the sum of those above")
 
 
-def _totals(table: Table, evidence: str) -> IntakeError:
+def _totals(table: TableFile, evidence: str) -> IntakeError:
     return IntakeError(
         f"{table.path}, row {table.row_numbers[-1]}: this looks like a row of totals, since "
         f"{evidence}. Delete the row; if it is data, move it up."
@@ -96,13 +96,13 @@ def _is_class(label: str, classes: Iterable[str]) -> bool:
     return any(len(other) == 2 and other.isalpha() for other in others)
 
 
-def _refuse_units(table: Table, column: int, text: np.ndarray) -> None:
+def _refuse_units(table: TableFile, column: int, text: np.ndarray) -> None:
     if not any(map(NUMBER.fullmatch, text[0])) and all(map(NUMBER.fullmatch, text[-1])):
         problem = "is not a number, nor is the rest of the row. If it holds units, delete the row."
         raise table.fault(0, column, text[0, 0], problem)
 
 
-def _floats(table: Table, column: int, cells: np.ndarray) -> list[float]:
+def _floats(table: TableFile, column: int, cells: np.ndarray) -> list[float]:
     other_mark = "," if table.decimal == "." else "."
     values = []
     for row, cell in enumerate(cells):

@@ -14,7 +14,7 @@ from mlp_parity.harness.intake.limits import (
     IntakeError,
     refuse_too_many_values,
 )
-from mlp_parity.harness.intake.table import Table, listed
+from mlp_parity.harness.intake.table import TableFile, listed
 
 _ONE_ROW_IN = 5
 
@@ -28,8 +28,8 @@ class Dataset:
 
 
 def dataset(
-    table: Table,
-    test: Table | None,
+    table: TableFile,
+    test: TableFile | None,
     targets: Sequence[str],
     features: Sequence[str] | None,
     classify: bool,
@@ -67,7 +67,7 @@ def dataset(
     return Dataset(arrays, features, targets, list(dict.fromkeys(notes)))
 
 
-def _others(table: Table, targets: Sequence[str]) -> list[str]:
+def _others(table: TableFile, targets: Sequence[str]) -> list[str]:
     taken = {"", *targets}
     columns = [column for column, name in enumerate(table.header) if name not in taken]
     if saved := table.index_columns.intersection(columns):
@@ -77,7 +77,7 @@ def _others(table: Table, targets: Sequence[str]) -> list[str]:
     return [table.header[table.find(table.header[column])] for column in columns]
 
 
-def _saved_index(table: Table, column: int) -> IntakeError:
+def _saved_index(table: TableFile, column: int) -> IntakeError:
     name = table.header[column]
     what = f"{name!r} looks like" if name else "has no name, like"
     return IntakeError(
@@ -87,7 +87,7 @@ def _saved_index(table: Table, column: int) -> IntakeError:
 
 
 def _arrays(
-    table: Table, features: Sequence[str], targets: Sequence[str], classify: bool
+    table: TableFile, features: Sequence[str], targets: Sequence[str], classify: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     inputs, outputs = ([table.find(name) for name in names] for names in (features, targets))
     has_labels = classify and len(outputs) == 1

@@ -15,7 +15,7 @@ import pandas as pd
 
 from mlp_parity.harness.intake.header import HEAD_LINES, SPACES, find_header, records
 from mlp_parity.harness.intake.limits import IntakeError
-from mlp_parity.harness.intake.table import NUMBER, Table
+from mlp_parity.harness.intake.table import NUMBER, TableFile
 
 _MARKS = {".": "point", ",": "comma"}
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -24,7 +24,7 @@ _PANDAS = tuple(map(int, pd.__version__.split(".")[:2]))
 _NEAREST_FLOAT = {"float_precision": "round_trip"} if _PANDAS < (3, 1) else {}
 
 
-class DelimitedTable(Table):
+class DelimitedTable(TableFile):
     def __init__(
         self,
         path: Path,

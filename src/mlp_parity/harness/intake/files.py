@@ -1,4 +1,4 @@
-"""Opening a file as a `Table`, by its format."""
+"""Opening a file as a `TableFile`, by its format."""
 
 import io
 import lzma
@@ -21,7 +21,7 @@ from mlp_parity.common.extras import require
 from mlp_parity.harness.intake.delimited import DelimitedTable
 from mlp_parity.harness.intake.header import HEAD_LINES
 from mlp_parity.harness.intake.limits import IntakeError
-from mlp_parity.harness.intake.table import Table, listed
+from mlp_parity.harness.intake.table import TableFile, listed
 
 _DAMAGED_ARCHIVE = (EOFError, BadZipFile, TarError, zlib.error, lzma.LZMAError)
 
@@ -32,13 +32,13 @@ def read_table(
     decimal: str | None = None,
     encoding: str = "utf-8",
     has_header: bool | None = None,
-) -> Table:
+) -> TableFile:
     if not path.is_file():
         raise IntakeError(f"There is no file {path}.")
     suffix = path.suffix.lower()
     if suffix in (".xls", ".xlsb", ".ods"):
         raise IntakeError(f"{path} is a workbook in a format that is not read. Save it as .xlsx.")
-    table: Table
+    table: TableFile
     if suffix in (".parquet", ".pq"):
         table = ParquetTable(path)
     elif suffix in (".xlsx", ".xlsm"):
@@ -75,10 +75,10 @@ def _naming_damage(path: Path) -> Iterator[None]:
 
 def _workbook(
     path: Path, targets: Sequence[str], decimal: str | None, has_header: bool | None
-) -> Table:
+) -> TableFile:
     """Read the first sheet that has the targets, as the CSV file that it would be saved as."""
 
-    def sheet_table(sheet: str, n_rows: int | None = None) -> Table:
+    def sheet_table(sheet: str, n_rows: int | None = None) -> TableFile:
         cells = pd.read_excel(book, sheet, header=None, dtype=object, na_filter=False, nrows=n_rows)
         # A row has to stay one line, so that it keeps its number.
         cells = cells.map(lambda cell: " ".join(str(cell).splitlines()))
@@ -98,7 +98,7 @@ def _workbook(
     return table
 
 
-class ParquetTable(Table):
+class ParquetTable(TableFile):
     def __init__(self, path: Path) -> None:
         self.path, self._arrow = path, require("pyarrow", "parquet")
         with self._opened() as file:

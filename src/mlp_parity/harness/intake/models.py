@@ -13,7 +13,7 @@ from sklearn.pipeline import Pipeline
 from mlp_parity.common.searches import chosen
 from mlp_parity.harness.families.mlp.expression import (
     NotStorableError,
-    Source,
+    Spelling,
     spell,
     spell_estimator,
 )
@@ -39,9 +39,9 @@ def taken_apart(model: Any) -> TakenApart:
     first, *others = settings.values()
     shared = {name: v for name, v in first.items() if all(o.get(name) == v for o in others)}
 
-    def spell_network(network: Any) -> Source:
+    def spell_network(network: Any) -> Spelling:
         own = [f"{n}={spell(v)}" for n, v in settings[id(network)].items() if n not in shared]
-        return Source(f"network({', '.join(own)})" if own else "network")
+        return Spelling(f"network({', '.join(own)})" if own else "network")
 
     try:
         text = _spelled(model, spell_network)
@@ -96,7 +96,7 @@ def _inside(wrapper: Any) -> list[Any]:
     )
 
 
-def _spelled(model: Any, spell_network: Callable[[Any], Source]) -> Source:
+def _spelled(model: Any, spell_network: Callable[[Any], Spelling]) -> Spelling:
     model = chosen(model)
     if isinstance(model, MLPRegressor | MLPClassifier):
         return spell_network(model)
@@ -107,21 +107,21 @@ def _spelled(model: Any, spell_network: Callable[[Any], Source]) -> Source:
         return spell_estimator(model, regressor=inside[0])
     if len(set(inside)) == 1:
         return spell_estimator(model, estimator=inside[0])
-    return Source(f"per_output({', '.join(inside)})")
+    return Spelling(f"per_output({', '.join(inside)})")
 
 
-def _spelled_pipeline(pipeline: Pipeline, last: Source) -> Source:
+def _spelled_pipeline(pipeline: Pipeline, last: Spelling) -> Spelling:
     """A step keeps its DataFrame output only where a later one picks columns from it."""
     names, steps = zip(*pipeline.steps, strict=True)
     texts = [*map(_spelled_step, steps[:-1]), last]
     for index, step in enumerate(steps[:-1]):
         is_named = hasattr(step, "set_output") and hasattr(steps[index + 1], "feature_names_in_")
         if is_named and picks_columns("".join(texts[index + 1 :])):
-            texts[index] = Source(f"{texts[index]}.set_output(transform='pandas')")
+            texts[index] = Spelling(f"{texts[index]}.set_output(transform='pandas')")
     return spell_estimator(pipeline, steps=list(zip(names, texts, strict=True)))
 
 
-def _spelled_step(step: Any) -> Source:
+def _spelled_step(step: Any) -> Spelling:
     if isinstance(step, Pipeline):
         return _spelled_pipeline(step, _spelled_step(step.steps[-1][1]))
     if not isinstance(step, ColumnTransformer) or not hasattr(step, "transformers_"):

@@ -18,7 +18,7 @@ _INDEX_NAME = re.compile(r"index|level_\d+|Unnamed: ?\d+(\.\d+)?|__index_level_\
 _LONGEST_QUOTE = 40
 
 
-class Table(ABC):
+class TableFile(ABC):
     """Columns are known by position, since a header may be empty or repeated.
 
     `load` sets the rest: `row_numbers` are what the user's own viewer shows, `last_row` is text,

@@ -39,7 +39,7 @@ class NotStorableError(ValueError):
     """Only a pickle could store this."""
 
 
-class Source(str):
+class Spelling(str):
     """Text that is an expression already."""
 
 
@@ -52,10 +52,10 @@ def _names() -> dict[str, Any]:
     return dict(all_estimators()) | others | {"nan": math.nan, "inf": math.inf}
 
 
-def spell(value: Any) -> Source:
+def spell(value: Any) -> Spelling:
     """Return the expression for `value`; for an estimator, one that builds it unfitted."""
     match value:
-        case Source():
+        case Spelling():
             return value
         case np.generic():
             return spell(value.item())
@@ -77,10 +77,10 @@ def spell(value: Any) -> Source:
             return spell(value.tolist())
         case _:
             text = _name_of(value)
-    return Source(text)
+    return Spelling(text)
 
 
-def spell_estimator(estimator: Any, /, **replaced: Any) -> Source:
+def spell_estimator(estimator: Any, /, **replaced: Any) -> Spelling:
     """`replaced` stands in for the estimator's own parameters of those names."""
     name = _name_of(type(estimator))
     if name == "FrozenEstimator":
@@ -91,7 +91,7 @@ def spell_estimator(estimator: Any, /, **replaced: Any) -> Source:
         if key not in _LEFT_OUT and repr(value) != repr(parameter.default):
             # A generator's state is gone with the fit, so the step counts as unseeded.
             changed += [] if isinstance(value, np.random.RandomState) else [f"{key}={spell(value)}"]
-    return Source(f"{name}({', '.join(changed)})")
+    return Spelling(f"{name}({', '.join(changed)})")
 
 
 def _name_of(value: Any) -> str:
