@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 from mlp_parity.cli import main
+from mlp_parity.harness.families.mlp.tracer import TwinTracer
 from tests.support import run_python, start_python
 
 CHECK = "check --engine compiled"
@@ -66,6 +67,22 @@ def test_what_passes_and_what_fails(project, array, change, status, words):
     assert words in outcome[1]
 
 
+def test_a_large_golden_is_little_more_than_its_model_and_sees_one_wrong_weight(
+    project, monkeypatch
+):
+    project.edit("{ alpha = 1.0 }", "{ hidden_layer_sizes = [700, 700], max_iter = 1 }")
+    assert project.run("golden regen mine/a")[0] == project.run("golden accept")[0] == 0
+    assert next(project.suite.glob("results/a.*.npz")).stat().st_size < 1.5 * 8 * 700**2
+    assert b'"format_version": 2' in project.results()["a.json"]
+    assert project.run(f"{CHECK} mine/a")[0] == 0
+
+    def one_weight_off(self, weights, gradient, right=TwinTracer.on_gradient):
+        right(self, weights + 1e-7 * (np.arange(weights.size) == 123_456), gradient)
+
+    monkeypatch.setattr(TwinTracer, "on_gradient", one_weight_off)
+    assert "before the first step, in initial/coefs_1" in project.run(f"{CHECK} mine/a")[1]
+
+
 def test_reports_show_the_suites_description_as_text(project):
     project.edit('data = "table"', 'data = "table"\ndescription = "<b>Synthetic</b> rows"')
     assert project.run(f"{CHECK} --html report.html")[1].startswith("<b>Synthetic</b> rows\nmine")
@@ -92,7 +109,7 @@ def test_a_missing_golden_fails_every_time(project):
         ("a.json", lambda content: content[:50], "damaged"),
         ("a.json", lambda content: b"[]", "damaged"),
         ("a.json", lambda c: c.replace(b'"horizon": null', b'"horizon": 0'), "damaged"),
-        ("a.json", lambda c: c.replace(b'_version": 1', b'_version": 2'), "upgrade mlp-parity"),
+        ("a.json", lambda c: c.replace(b'_version": 1', b'_version": 3'), "upgrade mlp-parity"),
     ],
 )
 def test_a_damaged_golden_is_reported(project, pattern, spoil, words):
@@ -264,7 +281,7 @@ def test_a_killed_run_neither_passes_nor_records(project, number, command):
         "import sys, time; from mlp_parity.cli import main\n"
         "from mlp_parity.harness.families.mlp import tracer\n"
         "def pause(*_): print('training', flush=True); time.sleep(2)\n"
-        "tracer.Tracer.on_epoch = pause; sys.exit(main(sys.argv[1:]))"
+        "tracer.TwinTracer.on_epoch = pause; sys.exit(main(sys.argv[1:]))"
     )
     with start_python("-c", script, *command.split(), cwd=project.folder) as process:
         assert process.stdout.readline() == "training\n"

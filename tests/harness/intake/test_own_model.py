@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import sklearn
 
 from mlp_parity import freeze
 from mlp_parity.harness.goldens.store import Store
@@ -81,8 +82,8 @@ def test_no_report_calls_the_golden_scikit_learns(init, command, monkeypatch):
     command("golden", "regen")
     for output in [*outputs, command("golden", "diff").out]:
         assert f"{OWN}:physics" in output
-        # The page also lists what is installed.
-        assert "scikit-learn" not in re.sub("Checked with.*", "", output)
+        assert not re.search(r'scikit-learn(?!(": ")? ?\d)', output)
+    assert added()[1].versions["scikit-learn"] == sklearn.__version__
 
 
 def test_a_function_that_never_repeats_itself_declares_the_metric_tier(init, command):

@@ -143,9 +143,12 @@ def test_a_search_for_each_output_keeps_each_ones_choice(command, X, y):
     assert shortened["end/n_iter"] == shortened["end/n_iter@network2"] == 2
 
 
-def test_a_step_that_amplifies_rounding_shortens_the_horizon(X, y):
-    _, added = frozen(make_pipeline(pre.PowerTransformer(), MLP), X, y)
-    assert added.golden.horizon == 0
+def test_a_power_transformers_golden_holds_wherever_its_search_ends(command, X, y, monkeypatch):
+    """A nudge of one ulp leaves whole numbers as they are, so it could never show this."""
+    _, added = frozen(make_pipeline(pre.PowerTransformer(), MLP), (X * 9).round(), y)
+    search = pre.PowerTransformer._yeo_johnson_optimize
+    monkeypatch.setattr(pre.PowerTransformer, search.__name__, lambda *a: search(*a) + 2e-8)
+    assert (added.golden.horizon, command("golden", "verify").status) == (0, 0)
 
 
 def test_a_fit_that_amplifies_the_rounding_of_a_frames_layout_is_still_frozen(X, y):

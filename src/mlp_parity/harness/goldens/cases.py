@@ -4,7 +4,7 @@ import ast
 import hashlib
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -61,6 +61,9 @@ class Case:
         """`params` with MLflow's strings read, and lists as tuples."""
         parsed = {name: parse_value(value) for name, value in self.params.items()}
         return {name: tuple(v) if isinstance(v, list) else v for name, v in parsed.items()}
+
+    def with_params(self, **params: Any) -> "Case":
+        return replace(self, params=self.params | params)
 
     @cached_property
     def meaning(self) -> str:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mlp_parity.harness.goldens.traces import N_ITER, Trace, stage_of
+from mlp_parity.harness.goldens.traces import N_ITER, Trace, folded, is_folded, stage_of
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,8 @@ def _difference(
         if len(obtained) != len(expected):
             ran = f"it ran {len(obtained)} epochs, and the golden {len(expected)}"
             return mismatch(ran, shared + 1)
+    if is_folded(expected) != is_folded(obtained):
+        expected, obtained = folded(name, expected), folded(name, obtained)
     if obtained.shape != expected.shape:
         return mismatch(f"its shape is {obtained.shape}, and the golden's {expected.shape}")
     error = relative_errors(expected, obtained, scale_of(expected)).max(initial=0)

@@ -14,9 +14,17 @@ from mlp_parity.common.files import write_atomically
 from mlp_parity.harness.goldens import npz
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.suites import SUITE_FILE, Suite
-from mlp_parity.harness.goldens.traces import N_ITER, PREDICTIONS, Recording, held_out_error
+from mlp_parity.harness.goldens.traces import (
+    N_ITER,
+    PREDICTIONS,
+    Recording,
+    folded,
+    held_out_error,
+    is_folded,
+)
 
-FORMAT_VERSION = 1
+# Format 2 has folded arrays. A golden without any stays in format 1, which every release reads.
+FORMAT_VERSION = 2
 
 
 class GoldenError(Exception):
@@ -68,9 +76,10 @@ class Store:
         return Recording(trace, manifest["horizon"], manifest["recorded_with"])
 
     def write(self, case: Case, recording: Recording) -> None:
-        content = npz.to_bytes(recording.trace)
+        arrays = {name: folded(name, array) for name, array in recording.trace.items()}
+        content = npz.to_bytes(arrays)
         manifest = {
-            "format_version": FORMAT_VERSION,
+            "format_version": FORMAT_VERSION if any(map(is_folded, arrays.values())) else 1,
             "recorded_with": recording.versions,
             "n_iter": int(recording.trace[N_ITER]) if N_ITER in recording.trace else None,
             "horizon": recording.horizon,

@@ -17,6 +17,8 @@ Trace = dict[str, np.ndarray]
 PREDICTIONS = "end/predictions"
 N_ITER = "end/n_iter"
 LOSS_CURVE = "curve/loss"
+# A prime, so that no row or column of a matrix folds onto itself.
+_FOLDED_SIZE = 32_749
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,20 @@ def stage_of(name: str) -> str:
 
 def is_start(name: str) -> bool:
     return stage_of(name) not in ("curve", "horizon", "end")
+
+
+def folded(name: str, array: np.ndarray) -> np.ndarray:
+    """A large array from the start of a fit as a few sums, in which every entry still counts.
+
+    Whole, the start would make a golden six times the size of its model.
+    """
+    if array.size <= 4 * _FOLDED_SIZE or not name.startswith(("initial/", "gradient_", "step_")):
+        return array
+    return np.bincount(np.arange(array.size) % _FOLDED_SIZE, array.ravel()).astype(array.dtype)
+
+
+def is_folded(array: np.ndarray) -> bool:
+    return array.shape == (_FOLDED_SIZE,)
 
 
 def targets_as_outputs(case: Case, y: np.ndarray) -> np.ndarray:

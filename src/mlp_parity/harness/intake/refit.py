@@ -124,9 +124,7 @@ def _cause_in_the_model(case: Case, networks: list[Any], again: Trace) -> str:
     first_loss = getattr(networks[0], "loss_curve_", [np.nan])[0]
     if np.isclose(first_loss, again[LOSS_CURVE][0], rtol=1e-12, atol=0):
         return "starts as a new fit does, but was trained otherwise or elsewhere, or changed since"
-    reseeded = replace(
-        case, params=case.params | {"random_state": case.values.get("random_state", 0) ^ 1}
-    )
+    reseeded = case.with_params(random_state=case.values.get("random_state", 0) ^ 1)
     ours, other = (whole_model(each).networks[0].data["X_train"] for each in (case, reseeded))
     if ours.shape != other.shape or abs(ours - other).max() > 0:
         return "has a step that draws random numbers without a random_state"

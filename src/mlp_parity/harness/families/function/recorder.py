@@ -25,6 +25,7 @@ from mlp_parity.harness.ports import load_port
 _MARGIN = {"float64": 100, "float32": 10}
 _FLOAT64_LADDER = (1e-9, 1e-8, 1e-7, 1e-6, 1e-5, FLOAT32_EXACT)
 _FLOAT32_LADDER = (2e-6, 5e-6, 1e-5, 2e-5, 5e-5, FLOAT32_EXACT)
+_PACKAGES = ("torch", "lightning", "scikit-learn", "numpy", "scipy")
 _SHORT_FITS = (64, 16, 4, 1)
 
 
@@ -89,7 +90,7 @@ class _TwoRuns:
         is_single = any(array.dtype == np.float32 for array in self.trace.values())
         self.dtype = "float32" if is_single else "float64"
         self.moved = replace(case, data=raw_data_moved(case.data, self.dtype))
-        packages = {name: version(name) for name in ("torch", "numpy")}
+        packages = {name: version(name) for name in _PACKAGES}
         self.versions = {case.reference: "(your own code)"} | packages
         self._short: dict[int, tuple[Trace, Trace]] = {}
 

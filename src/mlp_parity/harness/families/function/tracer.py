@@ -3,7 +3,6 @@
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -35,7 +34,7 @@ def length_of(case: Case) -> tuple[str, int] | None:
 def at_horizon(case: Case, function: Port, horizon: int) -> Trace:
     if not (length := length_of(case)):
         return {}
-    short = _fit(replace(case, params=case.params | {length[0]: horizon}), function)
+    short = _fit(case.with_params(**{length[0]: horizon}), function)
     return {
         f"horizon/{name.partition('/')[2]}": array
         for name, array in short.items()

@@ -1,6 +1,6 @@
 """Calling a user's port on a case, as the case calls the reference."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -35,8 +35,7 @@ class PortCall:
         return cls(case, port, reference_params(case))
 
     def with_params(self, **params: Any) -> "PortCall":
-        case = replace(self.case, params=self.case.params | params)
-        return PortCall(case, self.port, self.params | params)
+        return PortCall(self.case.with_params(**params), self.port, self.params | params)
 
     def rows(self, name: str) -> Any:
         return dense_rows(self.case, name)

@@ -30,10 +30,16 @@ def record(case: Case) -> Recording:
         return Recording({PREDICTIONS: case.data[FROZEN]}, 0, versions)
     model = nudged = whole_model(case)
     if case.model:
-        # A step such as PowerTransformer amplifies rounding before the network sees a row.
+        # A step such as PCA can amplify rounding before the network sees a row.
         nudged = whole_model(replace(case, data=raw_data_moved(case.data)))
     pairs = zip(model.networks, nudged.networks, strict=True)
     traces, horizons = zip(*starmap(_stable_part, pairs), strict=True)
+    if "PowerTransformer(" in case.model:
+        # Its search for an exponent stops anywhere within 1e-8 of the best, or further where the
+        # optimum is flat. Another release lands elsewhere, and a nudge does so only by luck.
+        whole = model.joined(traces)
+        moved = ("gradient_", "step_")
+        return Recording({n: a for n, a in whole.items() if not n.startswith(moved)}, 0, versions)
     horizon = min((each for each in horizons if each is not None), default=None)
     return Recording(replay(case, horizon) if horizon else model.joined(traces), horizon, versions)
 
