@@ -106,19 +106,16 @@ def explain(verdict: Verdict) -> str:
 def reasons(verdict: Verdict) -> list[str]:
     """Why it did not pass, besides the rules that it broke."""
     lines = []
-    if any(cause.id != "unexplained" for cause in verdict.causes):
-        lines.append("a departure that you mean to keep can be accepted with --allow ID")
     for each in verdict.steps.unverified if verdict.steps else ():
         lines.append(f"not verified, {each.subject}: {each.reason}")
     if verdict.reason and verdict.status is not Status.PASS:
         lines.append(verdict.reason)
     if verdict.shortened:
         lines.append(f"judged exactly on {verdict.shortened}")
-    return [
-        *lines,
-        *(findings(verdict.comparison) if verdict.comparison else ()),
-        *terms_of(verdict),
-    ]
+    lines += findings(verdict.comparison) if verdict.comparison else ()
+    if any(cause.id != "unexplained" for cause in verdict.causes):
+        lines.append("to keep a departure on purpose, name it: --allow ID (in pytest, allow=)")
+    return lines + terms_of(verdict)
 
 
 def place(cause: "Cause") -> str:
@@ -182,11 +179,11 @@ def tier(verdict: Verdict) -> str:
 
 
 def claim(verdicts: Iterable[Verdict]) -> str:
-    """The least that a case's subjects proved, and how; if none passed, only how."""
+    """The least that a case's subjects proved, and how; unless all passed, what was required."""
     judged = [each for each in verdicts if tier(each)]
     passed = [each for each in judged if each.proved]
     if len(passed) < len(judged) or not judged:
-        return next(map(tier, judged), "")
+        return f"required: {tier(judged[0])}" if judged else ""
     weakest = max(passed, key=lambda each: list(Claim).index(each.proved or Claim.SIMILAR))
     return f"{weakest.proved}: {tier(weakest)}"
 
