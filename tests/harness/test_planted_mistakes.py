@@ -24,7 +24,7 @@ def judge(port, suites, **terms):
 
 
 def test_the_port_is_right_until_a_mistake_is_planted():
-    assert judge(make_port(), ["rules", "joint"]).exit_status == 0
+    assert judge(make_port(), ["rules"]).exit_status == 0
 
 
 @pytest.mark.parametrize(("mistake", "rule"), MISTAKES.items())
@@ -39,7 +39,7 @@ def test_the_case_for_its_rule_catches_each_mistake(mistake, rule):
 
 def test_the_metric_tier_passes_a_right_port_with_another_stream():
     port = make_port(own_stream=True)
-    assert judge(port, ["joint"]).exit_status == 1
+    assert judge(port, ["rules/shuffle"]).exit_status == 1
     assert judge(port, NOTEBOOKS, metric_only=True).exit_status == 0
 
 

@@ -25,7 +25,7 @@ def test_the_manuals_example_passes_under_xdist(project):
     (project.folder / "my_port.py").write_text("from tests.ports.reference_port import train")
     status, output = run_pytest(project, *blocks(ROOT / "docs/goldens.md", "py"), "-n", "2")
     assert status == 0
-    assert "6 passed" in output
+    assert "4 passed" in output
 
 
 def test_a_wrong_port_and_an_orphan_fail(project):
@@ -48,19 +48,21 @@ def test_a_session_that_compared_nothing_fails(project, options):
     assert "nothing was compared" in output
 
 
-@pytest.mark.parametrize(
-    "idle",
-    [
-        "def test_idle(parity_case): pass",
-        "def test_idle(parity_case): pytest.importorskip('a_port_that_moved')",
-        "@pytest.mark.skip\ndef test_idle(parity_case): parity_case.check()",
-    ],
-)
-def test_an_idle_test_fails_beside_one_that_compares(project, idle):
-    status, output = run_pytest(project, f"import pytest\n{USERS_TEST.format('')}\n{idle}")
-    assert status == 1
-    assert "nothing was compared in test_mine.py::test_idle." in output
-    assert "test_port." not in output
+IDLE_TESTS = """
+import pytest
+
+def test_forgets(parity_case): pass
+def test_skips_itself(parity_case): pytest.importorskip('a_port_that_moved')
+@pytest.mark.skip
+def test_is_skipped(parity_case): parity_case.check()
+"""
+
+
+def test_each_idle_test_fails_beside_one_that_compares(project):
+    status, output = run_pytest(project, USERS_TEST.format("") + IDLE_TESTS)
+    assert (status, "failed" in output, "test_port." in output) == (1, False, False)
+    for name in ("forgets", "skips_itself", "is_skipped"):
+        assert f"nothing was compared in test_mine.py::test_{name}." in output
 
 
 def test_no_suites_is_a_failure_and_no_skip(project):

@@ -11,12 +11,11 @@ from mlp_parity.harness.matrix.runs import EnvironmentRun, ToxStep, exit_status
 from tests.harness.matrix.conftest import SOURCE
 from tests.support import ROOT, run_python
 
-RIGHT_PORT = "from tests.ports.reference_port import train"
-WRONG_PORT = f"""
-{RIGHT_PORT} as right
+PORTS = """
+from tests.ports.reference_port import train as right
 
-def train(X, y, params):
-    return right(X, y, params | {{"alpha": 9.0}})
+def wrong(X, y, params):
+    return right(X, y, params | {"alpha": 9.0})
 """
 
 
@@ -31,22 +30,21 @@ def installed_here(monkeypatch):
 
 
 @pytest.mark.usefixtures("installed_here")
-@pytest.mark.parametrize(
-    ("port", "status", "row"),
-    [
-        (RIGHT_PORT, 0, "| ok | ok | ok | parity holds |"),
-        (WRONG_PORT, 1, "| ok | ok | FAIL | we changed |"),
-    ],
-    ids=["right", "wrong"],
-)
-def test_a_written_matrix_runs(project, matrix, port, status, row):
-    Path("my_port.py").write_text(port)
-    assert matrix("--write", "--source", SOURCE, "--port", "my_port:train")[0] == 0
-    ended, said = matrix("--markdown", "out.md", "--json", "out.json")
-    assert ended == json.loads(Path("out.json").read_text())["exit_status"] == status
-    assert row in said
-    assert row in Path("out.md").read_text()
-    assert ("FAIL mine/a" in Path("out.md").read_text()) == bool(status)
+def test_a_written_matrix_runs(project, matrix):
+    Path("my_port.py").write_text(PORTS)
+    ports = ("--port", "my_port:right", "--port", "my_port:wrong")
+    assert matrix("--write", "--source", SOURCE, *ports)[0] == 0
+    status, said = matrix("--markdown", "out.md", "--json", "out.json")
+    document, page = json.loads(Path("out.json").read_text()), Path("out.md").read_text()
+    assert status == document["exit_status"] == 1
+    assert [step["exit_status"] for step in document["environments"][0]["steps"]][-4:] == [
+        0,
+        0,
+        0,
+        1,
+    ]
+    assert all("| ok | ok | FAIL | we changed |" in each for each in (said, page))
+    assert "FAIL mine/a [my_port:wrong]" in page
     assert not list(Path(".tox").iterdir())
 
 
