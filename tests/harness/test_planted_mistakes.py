@@ -8,7 +8,7 @@ from mlp_parity.harness.judging.gate import check
 from mlp_parity.harness.judging.subjects import EngineSubject, PortSubject
 from mlp_parity.harness.judging.verdicts import Status, Terms
 from mlp_parity.harness.ports import Port
-from mlp_parity.mlp.engines import autograd
+from mlp_parity.mlp.engines.autograd import TorchEngine
 from mlp_parity.mlp.rules.batches import BatchPlan
 from mlp_parity.mlp.rules.stopping import StoppingRule
 from mlp_parity.mlp.run import TwinRun
@@ -49,8 +49,9 @@ def test_the_metric_tier_fails_raw_weight_decay():
     assert all(output.change > 1 for output in verdict.comparison.outputs)
 
 
-def scaled_penalty(matrices, alpha, right=autograd.penalty):
-    return right(matrices, alpha * (1 + 1e-6))
+def scaled_penalty(engine, job, right=TorchEngine.__init__):
+    job.alpha *= 1 + 1e-6
+    right(engine, job)
 
 
 def shuffle_from_scratch(plan):
@@ -65,7 +66,7 @@ def one_epoch_early(rule, *arguments, right=StoppingRule.end_epoch):
 @pytest.mark.parametrize(
     ("planted", "case", "array", "epoch"),
     [
-        ((autograd, "penalty", scaled_penalty), "penalty-scale", "gradient_1/coefs_0", None),
+        ((TorchEngine, "__init__", scaled_penalty), "penalty-scale", "gradient_1/coefs_0", None),
         ((BatchPlan, "start_epoch", shuffle_from_scratch), "shuffle", "curve/loss", 2),
         ((StoppingRule, "end_epoch", one_epoch_early), "stopping-rule-loss", "curve/loss", 13),
         (

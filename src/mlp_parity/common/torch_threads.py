@@ -6,10 +6,12 @@ step's dozens of parallel operations then loses a whole time slice: 400 ms for a
 
 import ctypes
 import functools
+import math
 import os
 import threading
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import torch
@@ -63,6 +65,38 @@ def torch_threads(work: int = 0) -> Iterator[None]:
         set_mkl_threads(mkl_before)
         for library, threads in zip(libraries, before, strict=True):
             library.set_num_threads(threads)
+
+
+def on_own_threads(
+    forward: Callable[[torch.Tensor], torch.Tensor], x: torch.Tensor, n_weights: Callable[[], int]
+) -> torch.Tensor:
+    """Return `forward(x)`, with a `torch_threads` block around it and around its backward pass.
+
+    It is for a module in a loop of the user's, whose other work keeps their own threads.
+    """
+    if torch.compiler.is_compiling() or _block.is_open or not x.is_cpu or torch.jit.is_tracing():
+        return forward(x)
+    work = n_weights() * math.prod(x.shape[:-1])
+    with torch_threads(work):
+        y = forward(x)
+    if y.grad_fn is not None and y is not x:
+        passes: weakref.WeakSet[ExitStack] = weakref.WeakSet()
+
+        def begin(_: object) -> None:
+            # Only autograd holds the block. After an error it drops it, which also ends it.
+            block = ExitStack()
+            block.enter_context(torch_threads(work))
+            torch.autograd.Variable._execution_engine.queue_callback(block.close)
+            passes.add(block)
+
+        def end(_: object) -> None:
+            for block in passes:
+                block.close()
+
+        y.grad_fn.register_prehook(begin)
+        if x.grad_fn is not None:
+            x.grad_fn.register_prehook(end)
+    return y
 
 
 @functools.cache

@@ -7,13 +7,14 @@ import signal
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import lightning
 import torch
 from lightning.pytorch.callbacks import Checkpoint, ModelSummary, ProgressBar
 from lightning.pytorch.plugins.environments import LightningEnvironment
+from lightning.pytorch.profilers import PassThroughProfiler
 from lightning.pytorch.strategies.launchers import _SubprocessScriptLauncher
 from lightning.pytorch.utilities import rank_zero_only
 from lightning.pytorch.utilities.warnings import PossibleUserWarning
@@ -34,6 +35,12 @@ _USED_UP = ("accelerator", "strategy", "plugins")
 _RENDEZVOUS = {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK", "LOCAL_RANK"}
 # The warning filters and the environment belong to the whole process.
 _ONE_TRAINER_AT_A_TIME = threading.RLock()
+
+
+def lighten_idle_profiler(trainer: lightning.Trainer) -> None:
+    """The default one measures nothing, yet starts a generator around each of a step's hooks."""
+    if type(trainer.profiler) is PassThroughProfiler:
+        trainer.profiler.profile = nullcontext  # type: ignore[method-assign, assignment]
 
 
 def fit_quietly(
@@ -68,6 +75,7 @@ def fit_quietly(
         started_afresh(callbacks),
     ):
         trainer = lightning.Trainer(**defaults | trainer_arguments | copy.deepcopy(used_up))
+        lighten_idle_profiler(trainer)
         try:
             with _own_process_group(trainer, environment):
                 trainer.fit(module, train_loader, validation_loader)

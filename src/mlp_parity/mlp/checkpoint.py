@@ -103,7 +103,7 @@ def _loss_samples(job: TwinJob) -> list[float]:
             errors = (scale * noise.normal(size=y.shape)).astype(y.dtype)
             for raw in (y + errors, y + np.abs(errors), errors):
                 try:
-                    samples.append(objective.sums(as_tensor(raw), as_tensor(y))[1].item())
+                    samples.append(objective.sums(as_tensor(raw), as_tensor(y)).reported.item())
                 except (ValueError, RuntimeError):  # outside the loss's domain
                     samples.append(np.nan)
     return samples

@@ -26,6 +26,9 @@ class LabelledRows:
     def __len__(self) -> int:
         return len(self.y)
 
+    def parts(self) -> tuple[Any, ...]:
+        return (self.X, self.y) if self.weight is None else (self.X, self.y, self.weight)
+
     def take(self, rows: np.ndarray) -> "LabelledRows":
         # `take` is the quicker, but would first copy the whole of an array with other strides.
         is_plain = isinstance(self.X, np.ndarray) and self.X.flags.c_contiguous

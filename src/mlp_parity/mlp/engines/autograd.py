@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import ExitStack
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
@@ -15,9 +16,9 @@ from mlp_parity.mlp.engines.base import Engine
 from mlp_parity.mlp.job import LabelledRows, TwinJob
 from mlp_parity.mlp.nn.inference import forward_in_blocks
 from mlp_parity.mlp.nn.network import ResidualMLP
-from mlp_parity.mlp.nn.objective import Objective, penalty
+from mlp_parity.mlp.nn.objective import Objective
 from mlp_parity.mlp.nn.optimizers import adam_step, sgd_step
-from mlp_parity.mlp.nn.tensors import Batch, as_batch
+from mlp_parity.mlp.nn.tensors import Batch, as_batch, gather_batches
 from mlp_parity.mlp.rules.scores import Validation
 
 
@@ -34,7 +35,15 @@ class TorchEngine(Engine):
             torch.from_numpy(array).to(self.device) for array in self._arrays
         )
         self.network = ResidualMLP.viewing(job.architecture, self.weights, job.extras.dropout)
-        self._matrices, self._biases = self.network.matrices_and_biases()
+        matrices, biases = self.network.matrices_and_biases()
+        self._parameters = matrices + biases
+        # Autograd adds to a gradient that is there, so the parts arrive in one flat vector.
+        self._gradient = torch.empty_like(self.weights)
+        views = chain(*job.architecture.unpack(self._gradient))
+        for parameter, view in zip(self._parameters, views, strict=True):
+            parameter.grad = view.t()
+        self._penalised = self.weights[: job.architecture.n_penalised]
+        self._penalty_gradient = self._gradient[: job.architecture.n_penalised]
         self._on_exit = ExitStack()
 
     def __enter__(self) -> Self:
@@ -52,21 +61,24 @@ class TorchEngine(Engine):
         with torch_threads(len(table) * len(self.weights)):
             self.weights.copy_(torch.from_numpy(self.job.weights))
             batch = self._all_rows if rows is None else as_batch(table, self.device)
-            loss, gradient = self._backward(batch, _total_weight(table))
-        return loss.item(), gradient.cpu().numpy()
+            loss = self._new_total()
+            total_weight = len(table) if table.weight is None else float(table.weight.sum())
+            self._backward(batch, total_weight, loss, 1)
+        return loss.item(), self._gradient.cpu().numpy().copy()
 
     @torch.inference_mode(False)
     def run_batches(self, rows: np.ndarray, batch_size: int) -> float:
-        # Added up where the loss is, so that a GPU need not wait; mps has no float64.
-        dtype = torch.float32 if self.device.type == "mps" else torch.float64
-        total = self.weights.new_zeros((), dtype=dtype)
-        with torch_threads(batch_size * len(self.weights)):
-            for start in range(0, len(rows), batch_size):
-                table = self.job.table.take(rows[start : start + batch_size])
-                if (total_weight := _total_weight(table)) != 0:
-                    loss, gradient = self._backward(as_batch(table, self.device), total_weight)
-                    self._step(gradient)
-                    total.add_(loss, alpha=len(table))
+        total = self._new_total()
+        rows_of_each = (rows[at : at + batch_size] for at in range(0, len(rows), batch_size))
+        with torch_threads(batch_size * len(self.job.weights)):
+            for batch in gather_batches(self.job.table, rows_of_each, batch_size):
+                n_rows = batch[1].shape[0]
+                total_weight = float(batch[2].numpy().sum()) if batch[2:] else n_rows
+                if total_weight != 0:
+                    if self.device.type != "cpu":
+                        batch = tuple(part.to(self.device) for part in batch)
+                    self._backward(batch, total_weight, total, n_rows)
+                    self._step()
         return total.item()
 
     def validator(self, table: LabelledRows) -> Callable[[], Validation]:
@@ -83,27 +95,30 @@ class TorchEngine(Engine):
     def _all_rows(self) -> Batch:
         return as_batch(self.job.table, self.device)
 
-    def _backward(self, batch: Batch, total_weight: float) -> tuple[torch.Tensor, torch.Tensor]:
+    def _new_total(self) -> torch.Tensor:
+        """Losses are added up where they are, so that a GPU need not wait; mps has no float64."""
+        dtype = torch.float32 if self.device.type == "mps" else torch.float64
+        return self.weights.new_zeros((), dtype=dtype)
+
+    def _backward(self, batch: Batch, total_weight: float, total: torch.Tensor, times: int) -> None:
+        """Put the batch's gradient in `_gradient`, and add its loss to `total` so many times."""
         X, y, *weight = batch
         self.network.seed_dropout(self.job.dropout_seed + self.job.moments.step)
-        minimised, reported = self.objective.sums(self.network(X), y, *weight)
-        l2 = penalty(self._matrices, self.job.alpha)
-        gradients = torch.autograd.grad(
-            (minimised + l2) / total_weight, [*self._matrices, *self._biases]
-        )
-        flat = torch.cat([gradient.t().flatten() for gradient in gradients])
-        return (reported + l2.detach()) / total_weight, flat
+        sums = self.objective.sums(self.network(X), y, *weight)
+        self._gradient.zero_()
+        sums.minimised.backward(inputs=self._parameters)
+        decay = self.job.alpha / total_weight
+        self._gradient.mul_(sums.minimised_factor / total_weight)
+        self._penalty_gradient.add_(self._penalised, alpha=decay)
+        total.add_(sums.reported.detach(), alpha=times * sums.reported_factor / total_weight)
+        total.add_(self._penalised.dot(self._penalised), alpha=times * 0.5 * decay)
 
-    def _step(self, gradient: torch.Tensor) -> None:
+    def _step(self) -> None:
         solver, moments = self.job.solver, self.job.moments
         moments.step += 1
-        tensors = [self.weights], [gradient], [self.first]
+        tensors = [self.weights], [self._gradient], [self.first]
         if solver.name == "adam":
             betas = solver.beta_1, solver.beta_2
             adam_step(*tensors, [self.second], moments.step, solver.rate, betas, solver.epsilon)
         else:
             sgd_step(*tensors, solver.rate, solver.momentum, solver.nesterov)
-
-
-def _total_weight(table: LabelledRows) -> float:
-    return len(table) if table.weight is None else float(table.weight.sum())

@@ -24,7 +24,6 @@ from mlp_parity.mlp.nn.loaders import BatchLoader
 from mlp_parity.mlp.nn.network import ResidualMLP
 from mlp_parity.mlp.nn.objective import Objective
 from mlp_parity.mlp.nn.tensors import as_array
-from mlp_parity.mlp.rules.architecture import pack
 from mlp_parity.mlp.rules.optimizer import Solver
 from mlp_parity.mlp.run import TwinRun
 
@@ -151,7 +150,7 @@ class _JobModule(LitResidualRegressor):
         for name, flat in self._moments():
             for parameter, view in self._views(flat):
                 state = optimizer.state[parameter]
-                state[name] = torch.empty_like(parameter).copy_(view)
+                state[name] = torch.empty_like(parameter).copy_(torch.from_numpy(view))
                 state["step"] = self.job.moments.step
 
     def on_train_batch_start(self, batch: Any, batch_idx: int) -> None:
@@ -167,22 +166,20 @@ class _JobModule(LitResidualRegressor):
             saved["trained_with_loss"] = saved.pop("loss")
 
     def update_job(self) -> None:
-        with torch_threads():
-            self.job.weights[:] = self.flat()
-            self.job.moments.step = self._step()
-            for name, flat in self._moments():
-                for parameter, view in self._views(flat):
-                    view.copy_(self.trainer.optimizers[0].state[parameter][name])
+        state = self.trainer.optimizers[0].state
+        self.job.moments.step = self._step()
+        for parameter, view in self._views(self.job.weights):
+            view[:] = as_array(parameter)
+        for name, flat in self._moments():
+            for parameter, view in self._views(flat):
+                view[:] = as_array(state[parameter][name])
 
     def flat(self, part: str = "data") -> np.ndarray:
         """Return the parameters' "data" or "grad" in the layout of the job's weights."""
-        flat = pack(
-            *(
-                [as_array(getattr(parameter, part).t()) for parameter in parameters]
-                for parameters in self.model.matrices_and_biases()
-            )
-        )
-        return flat.astype(self.job.weights.dtype, copy=False)
+        flat = np.empty_like(self.job.weights)
+        for parameter, view in self._views(flat):
+            view[:] = as_array(getattr(parameter, part))
+        return flat
 
     def _update_rule(self) -> Solver:
         """The job's own, so that it follows the schedule."""
@@ -194,10 +191,11 @@ class _JobModule(LitResidualRegressor):
     def _moments(self) -> list[tuple[str, np.ndarray]]:
         return [("exp_avg", self.job.moments.first), ("exp_avg_sq", self.job.moments.second)]
 
-    def _views(self, flat: np.ndarray) -> Iterator[tuple[torch.Tensor, torch.Tensor]]:
-        views = self.job.architecture.unpack(torch.from_numpy(flat))
+    def _views(self, flat: np.ndarray) -> Iterator[tuple[torch.Tensor, np.ndarray]]:
+        """Pair each parameter with its part of a flat vector, in the parameter's shape."""
+        views = self.job.architecture.unpack(flat)
         for parameters, parts in zip(self.model.matrices_and_biases(), views, strict=True):
-            yield from zip(parameters, (part.t() for part in parts), strict=True)
+            yield from zip(parameters, [part.T for part in parts], strict=True)
 
 
 class _RunDriver(SklearnStopping):

@@ -73,7 +73,7 @@ def _on_own_threads(name: str, method: Method) -> Method:
         with torch_threads(self.step_work):
             return method(self, *args, **kwargs)
 
-    if name == "training_step":
-        # Lightning reads this signature at every step, and working it out is the slow part.
+    if name in ("training_step", "validation_step"):
+        # Lightning reads these signatures again and again, and working it out is the slow part.
         method.__signature__ = inspect.signature(method)  # type: ignore[attr-defined]
     return step

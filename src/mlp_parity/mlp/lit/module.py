@@ -1,7 +1,7 @@
 """The Lightning module."""
 
 import inspect
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -10,14 +10,15 @@ from lightning.pytorch import strategies
 from lightning.pytorch.callbacks import BaseFinetuning
 from torch import Tensor, nn
 
+from mlp_parity.common.trainer import lighten_idle_profiler
 from mlp_parity.mlp.lit.epochs import EpochKeeping
 from mlp_parity.mlp.lit.hyperparameters import Hyperparameters
 from mlp_parity.mlp.lit.processes import sum_over_processes, world_size
 from mlp_parity.mlp.lit.stopping import SklearnStopping
 from mlp_parity.mlp.nn.network import ResidualMLP
-from mlp_parity.mlp.nn.objective import Objective, penalty
+from mlp_parity.mlp.nn.objective import Objective, squared_norm
 from mlp_parity.mlp.nn.optimizers import SklearnOptimizer, set_rate
-from mlp_parity.mlp.nn.tensors import Batch, numpy_dtype
+from mlp_parity.mlp.nn.tensors import Batch, cast, numpy_dtype
 from mlp_parity.mlp.rules.optimizer import Solver
 
 FORMAT_VERSION = 2
@@ -198,17 +199,20 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         raw, y, *weight = self._raw_outputs_and_targets(batch)
-        minimised, reported = self.objective.sums(raw, y, *weight)
-        own_weight = weight[0].sum().item() if weight else len(y)
-        rows, total_weight, loss_sum = sum_over_processes(self, len(y), own_weight, reported.item())
+        sums = self.objective.sums(raw, y, *weight)
+        own_weight = weight[0].sum().item() if weight else y.shape[0]
+        own_loss = sums.reported.item() * sums.reported_factor
+        rows, total_weight, loss_sum = sum_over_processes(self, y.shape[0], own_weight, own_loss)
         self._weight_in_step = (self._weight_in_step or 0) + total_weight
         if total_weight == 0:
             self._count_batch(0.0, int(rows), batch_idx)
-            return minimised
-        l2 = penalty(self.penalised_weights(), self.alpha)
-        self._count_batch((loss_sum + l2.item()) / total_weight, int(rows), batch_idx)
+            return sums.minimised
+        squares, half_alpha = squared_norm(self.penalised_weights()), 0.5 * self.alpha
+        loss_sum += half_alpha * squares.item()
+        self._count_batch(loss_sum / total_weight, int(rows), batch_idx)
         # DDP averages the processes' gradients, where their shares have to add up.
-        return torch.add(l2, minimised, alpha=world_size(self)) / total_weight
+        share = sums.minimised_factor * world_size(self)
+        return sums.minimised.add(squares, alpha=half_alpha / share) * (share / total_weight)
 
     def predict_step(
         self, batch: Batch | Tensor, batch_idx: int = 0, dataloader_idx: int = 0
@@ -236,27 +240,28 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
         return Solver.from_params(settings | {"learning_rate_init": self.lr})
 
     def _network_dtype(self) -> torch.dtype:
-        layers = _linear_layers(self.model)  # a subclass may have replaced the network
-        return (layers[0].weight if layers else next(self.parameters())).dtype
+        first = next(_linear_layers(self.model), None)  # a subclass may have replaced the network
+        return (next(self.parameters()) if first is None else first.weight).dtype
 
     def _raw_outputs_and_targets(self, batch: Batch) -> list[Tensor]:
         """Return the two in one shape, so that nothing broadcasts, and any sample weights."""
         x, y, *weight = batch
-        raw = self(x.to(self._network_dtype()))
+        raw = self(cast(x, self._network_dtype()))
         if raw.dtype.itemsize < 4:  # too coarse for a target, and too small for a sum of losses
             raw = raw.float()
         if self._log_link:
             raw = raw.log()
-        raw, y = (part[:, None] if part.ndim == 1 else part for part in (raw, y))
+        raw, y = [part[:, None] if part.ndim == 1 else part for part in (raw, y)]
         if raw.shape != y.shape:
             raise ValueError(
                 f"The model gives shape {tuple(raw.shape)} but y has shape {tuple(y.shape)}: "
                 "n_outputs must equal the number of columns of y."
             )
-        return [raw, *(part.to(raw.dtype) for part in (y, *weight))]
+        return [raw, *[cast(part, raw.dtype) for part in (y, *weight)]]
 
     def _before_setup(self, stage: str) -> None:
         super()._before_setup(stage)
+        lighten_idle_profiler(self.trainer)
         if isinstance(self.trainer.strategy, _SHARDING):
             raise ValueError(
                 f"{type(self.trainer.strategy).__name__} splits the weights between processes, and "
@@ -320,13 +325,13 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
                 self.to(trained)
 
 
-def _linear_layers(module: nn.Module) -> list[nn.Linear]:
+def _linear_layers(module: nn.Module) -> Iterator[nn.Linear]:
     """As `modules()` would find them, in a fifth of the time: this runs at every step."""
-    layers = [module] if isinstance(module, nn.Linear) else []
+    if isinstance(module, nn.Linear):
+        yield module
     for child in module._modules.values():
-        if child is not None:
-            layers += _linear_layers(child)
-    return layers
+        if child is not None and (child._modules or isinstance(child, nn.Linear)):
+            yield from _linear_layers(child)
 
 
 _SETTINGS = tuple(inspect.signature(LitResidualRegressor).parameters)

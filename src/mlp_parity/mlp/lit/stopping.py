@@ -147,8 +147,11 @@ class SklearnStopping(lightning.Callback):
 
 
 def _weights_of(module: lightning.LightningModule) -> Weights:
+    weights = module.state_dict()
     with torch_threads():
-        return copy.deepcopy(module.state_dict())
+        for name, value in weights.items():
+            weights[name] = value.clone() if isinstance(value, Tensor) else copy.deepcopy(value)
+    return weights
 
 
 def _rewrite_latest_files(trainer: lightning.Trainer, saver: ModelCheckpoint) -> None:

@@ -14,7 +14,7 @@ from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.mlp.job import LabelledRows
 from mlp_parity.mlp.nn.inference import check_column_names
 from mlp_parity.mlp.nn.network import ResidualMLP
-from mlp_parity.mlp.nn.tensors import Batch, as_batch
+from mlp_parity.mlp.nn.tensors import Batch, as_batch, gather_batches
 from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
 
 _VALIDATION_BATCH_SIZE = 8192
@@ -177,9 +177,10 @@ class BatchLoader:
             self._batches_given = 0
         self._resuming = False
         share = self.share or _share_in_process_group()
-        for batch in range(self._batches_given, len(self)):
-            self._batches_given = batch + 1
-            yield as_batch(self.table.take(self.plan.rows(batch)[share]))
+        rows = (self.plan.rows(batch)[share] for batch in range(self._batches_given, len(self)))
+        for batch in gather_batches(self.table, rows, self.batch_size):
+            self._batches_given += 1
+            yield batch
 
     def place(self) -> dict[str, Any]:
         name, keys, *position = self.plan.stream.get_state()

@@ -10,7 +10,9 @@ import torch
 from sklearn.utils import check_random_state
 from torch import nn
 
-from mlp_parity.mlp.nn.tensors import numpy_dtype
+from mlp_parity.common.torch_threads import on_own_threads
+from mlp_parity.mlp.nn.shortcut import forward_through
+from mlp_parity.mlp.nn.tensors import cast, numpy_dtype
 from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
@@ -143,7 +145,8 @@ class ResidualMLP(nn.Module):
         matrices, biases : list of Tensor
             A matrix has torch's shape, (fan_out, fan_in).
         """
-        return [each.weight for each in self._linear()], [each.bias for each in self._linear()]
+        layers = self._linear()
+        return [each.weight for each in layers], [each.bias for each in layers]
 
     def seed_dropout(self, seed: int) -> None:
         """Seed the next masks. With a seed for each step, a resumed fit draws the same ones.
@@ -164,9 +167,12 @@ class ResidualMLP(nn.Module):
                 f"The network takes {first.in_features} features, but the input has shape "
                 f"{tuple(x.shape)}."
             )
-        x = x.to(first.weight.dtype)
+        x = cast(x, first.weight.dtype)
+        return on_own_threads(self._forward, x, lambda: self.architecture.n_weights)
+
+    def _forward(self, x: torch.Tensor) -> torch.Tensor:
         if not (self.dropout and self.training):
-            return self.net(x)
+            return forward_through(self.net, x)
         for layer in self.net:
             x = layer(x)
             if not isinstance(layer, nn.Linear):

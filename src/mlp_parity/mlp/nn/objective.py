@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,11 +14,27 @@ from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.nn.tensors import as_tensor
 from mlp_parity.mlp.rules.scores import Scorer, Validation
 
+_mse, _EACH, _SUMMED = torch._C._nn.mse_loss, 0, 2
 
-def penalty(matrices: Sequence[Tensor], alpha: float) -> Tensor:
-    """½ · alpha · ‖W‖². The caller divides it by the size of the batch at hand."""
+
+def squared_norm(matrices: Sequence[Tensor]) -> Tensor:
+    """‖W‖², in as few of autograd's nodes as will do: each costs more than its arithmetic."""
     flat = torch.cat([matrix.flatten() for matrix in matrices])
-    return flat.dot(flat) * (0.5 * alpha)
+    return flat.dot(flat)
+
+
+class LossSums(NamedTuple):
+    """The loss to differentiate and the loss to report, summed over rows, each times its factor.
+
+    They differ as in scikit-learn, which differentiates squared error summed over outputs but
+    reports its mean, and clips probabilities only in what it reports. A factor costs nothing
+    where it joins the caller's own.
+    """
+
+    minimised: Tensor
+    reported: Tensor
+    minimised_factor: float = 1.0
+    reported_factor: float = 1.0
 
 
 @dataclass(frozen=True)
@@ -31,26 +48,20 @@ class Objective:
         if self.output not in ("identity", "exp", "logistic", "softmax"):
             raise ValueError(f"No loss goes with the output activation {self.output!r}.")
 
-    def sums(self, raw: Tensor, y: Tensor, weight: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        """Return the loss to differentiate and the loss to report, each summed over rows.
-
-        They differ as in scikit-learn, which differentiates squared error summed over outputs but
-        reports its mean, and clips probabilities only in what it reports.
-        """
-
+    def sums(self, raw: Tensor, y: Tensor, weight: Tensor | None = None) -> LossSums:
         def total(losses: Tensor) -> Tensor:
             return losses.sum() if weight is None else (losses * weight[:, None]).sum()
 
         if self.custom_loss is not None:
             custom = total(self._custom_row_losses(raw, y, weighted=weight is not None))
-            return custom, custom.detach()
+            return LossSums(custom, custom)
         if self.output == "identity":
-            squared = functional.mse_loss(raw, y, reduction="sum" if weight is None else "none")
-            half_squared = (squared if weight is None else total(squared)) * 0.5
-            return half_squared, half_squared.detach() / y.shape[1]
+            # `functional.mse_loss` would first broadcast two tensors that have one shape.
+            squared = _mse(raw, y, _SUMMED) if weight is None else total(_mse(raw, y, _EACH))
+            return LossSums(squared, squared, 0.5, 0.5 / y.shape[1])
         if self.output == "exp":
             deviance = total(raw.exp() - y * raw + (torch.xlogy(y, y) - y))
-            return deviance, deviance.detach()
+            return LossSums(deviance, deviance)
         if self.output == "softmax":
             losses = -y * raw.log_softmax(dim=1)
             likelihood = (y * raw.detach().softmax(dim=1)).sum(dim=1, keepdim=True)
@@ -59,7 +70,7 @@ class Objective:
             probability = raw.detach().sigmoid()
             likelihood = torch.where(y > 0, probability, 1 - probability)
         tiny = torch.finfo(raw.dtype).eps
-        return total(losses), -total(likelihood.clamp(tiny, 1 - tiny).log())
+        return LossSums(total(losses), total(likelihood.clamp(tiny, 1 - tiny).log()), 1.0, -1.0)
 
     def validate(self, raw: np.ndarray, y: np.ndarray, weight: np.ndarray | None) -> Validation:
         scorer = Scorer(self.output, y, weight)
@@ -67,7 +78,7 @@ class Objective:
             return scorer(raw)
         tensors = [as_tensor(array) for array in (raw, y, weight) if array is not None]
         with torch.no_grad(), torch_threads():
-            _, loss = self.sums(*tensors)
+            loss = self.sums(*tensors).reported
         return replace(scorer(raw), loss=loss.item() / (len(y) if weight is None else weight.sum()))
 
     def _custom_row_losses(self, raw: Tensor, y: Tensor, weighted: bool) -> Tensor:

@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from contextlib import nullcontext
 from typing import Any
 
 import torch
@@ -115,12 +116,14 @@ class SklearnOptimizer(torch.optim.Optimizer):
     def _step(self, closure: Callable[[], Any] | None) -> Any:
         loss = None
         if closure is not None:
-            with torch.enable_grad():
+            with nullcontext() if torch.is_grad_enabled() else torch.enable_grad():
                 loss = closure()
         with torch.no_grad():
             for group in self.param_groups:
-                for step, weights in self._count_step(group["params"]).items():
-                    self._update(self.defaults | group, step, weights)
+                for step, tensors in self._count_step(group["params"]).items():
+                    self._update(
+                        self.defaults | group, step, *map(list, zip(*tensors, strict=True))
+                    )
         return loss
 
     def zero_grad(self, set_to_none: bool = True) -> None:
@@ -131,25 +134,23 @@ class SklearnOptimizer(torch.optim.Optimizer):
             for parameter in group["params"]:
                 parameter.grad = None
 
-    def _count_step(self, parameters: list[Tensor]) -> dict[int, list[Tensor]]:
-        """Group the parameters that have a gradient by the number of the step they now take."""
+    def _count_step(self, parameters: list[Tensor]) -> dict[int, list[tuple[Tensor, ...]]]:
+        """Group each parameter, its gradient and its moments by the step that it now takes."""
         by_step = defaultdict(list)
         for parameter in parameters:
-            if parameter.grad is not None:
+            if (gradient := parameter.grad) is not None:
                 state = self.state[parameter]
                 if not state:
                     zeros = torch.zeros_like(parameter)
                     state.update(step=0, exp_avg=zeros, exp_avg_sq=zeros.clone())
-                state["step"] = int(state["step"]) + 1
-                by_step[state["step"]].append(parameter)
+                state["step"] = step = int(state["step"]) + 1
+                by_step[step].append((parameter, gradient, state["exp_avg"], state["exp_avg_sq"]))
         return by_step
 
-    def _update(self, group: dict[str, Any], step: int, weights: list[Any]) -> None:
-        gradients = [weight.grad for weight in weights]
-        first = [self.state[weight]["exp_avg"] for weight in weights]
+    def _update(self, group: dict[str, Any], step: int, *tensors: list[Tensor]) -> None:
+        weights, gradients, first, second = tensors
         if group["solver"] == "sgd":
             sgd_step(weights, gradients, first, group["lr"], group["momentum"], group["nesterov"])
         else:
-            second = [self.state[weight]["exp_avg_sq"] for weight in weights]
             settings = group["lr"], group["betas"], group["eps"]
             adam_step(weights, gradients, first, second, step, *settings)

@@ -1,5 +1,7 @@
 """From NumPy and SciPy to torch."""
 
+from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,8 @@ from mlp_parity.mlp.job import LabelledRows
 # (X, y), or (X, y, sample weights).
 Batch = tuple[torch.Tensor, ...]
 
+_CELLS_IN_A_GATHER = 1 << 15
+
 
 def numpy_dtype(dtype: Any) -> np.dtype:
     """Read float32 or float64 as torch, NumPy or a checkpoint spells it."""
@@ -18,6 +22,11 @@ def numpy_dtype(dtype: Any) -> np.dtype:
     if name not in ("float32", "float64"):
         raise ValueError(f"dtype must be float32 or float64, got {dtype!r}.")
     return np.dtype(name)
+
+
+def cast(tensor: torch.Tensor, dtype: torch.dtype) -> torch.Tensor:
+    """Even a `to` that has nothing to do costs a hundredth of a small step."""
+    return tensor if tensor.dtype is dtype else tensor.to(dtype)
 
 
 def as_tensor(array: Any, device: torch.device | None = None) -> torch.Tensor:
@@ -40,5 +49,17 @@ def as_array(tensor: torch.Tensor) -> np.ndarray:
 
 
 def as_batch(table: LabelledRows, device: torch.device | None = None) -> Batch:
-    parts = (table.X, table.y) if table.weight is None else (table.X, table.y, table.weight)
-    return tuple(as_tensor(part, device) for part in parts)
+    return tuple(as_tensor(part, device) for part in table.parts())
+
+
+def gather_batches(
+    table: LabelledRows, rows_of_each: Iterator[np.ndarray], batch_size: int
+) -> Iterator[Batch]:
+    """Gather small batches several at a time: each gather has a fixed cost."""
+    at_once = max(1, _CELLS_IN_A_GATHER // (batch_size * (table.X.shape[1] + table.y.shape[1])))
+    while group := list(islice(rows_of_each, at_once)):
+        parts, start, batches = table.take(np.concatenate(group)).parts(), 0, []
+        for rows in group:
+            batches.append(tuple(as_tensor(part[start : start + len(rows)]) for part in parts))
+            start += len(rows)
+        yield from batches
