@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from mlp_parity.mlp.engines import build_engine
-from mlp_parity.mlp.job import LabelledRows, TwinJob
+from mlp_parity.mlp.job import Table, TwinJob
 from mlp_parity.mlp.nn.optimizers import SklearnOptimizer
 from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS, Architecture
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
@@ -36,7 +36,7 @@ def test_the_gradient_is_the_slope_of_the_loss(engine, activation, output):
     # With several outputs, the reported squared error is not the one that is differentiated.
     n_outputs = 1 if output == "identity" else 3
     shape = Architecture((2, 3, n_outputs), activation, output)
-    table = LabelledRows(
+    table = Table(
         rng.randn(7, 2), np.eye(3)[rng.randint(3, size=7), :n_outputs].copy(), rng.rand(7)
     )
     start = shape.initial_weights(rng, np.float64)

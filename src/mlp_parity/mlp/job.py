@@ -11,12 +11,14 @@ from mlp_parity.mlp.rules.optimizer import Moments, Solver
 
 
 @dataclass(frozen=True)
-class LabelledRows:
+class Table:
     """Rows of one float dtype. Any of the arrays may be read-only or memory-mapped.
 
     X: (rows, features), a SciPy CSR matrix or a dense array of any strides.
     y: (rows, outputs), C-contiguous; classes are one-hot, or one 0/1 column for two classes.
     weight: (rows,), C-contiguous, or None.
+
+    A stored checkpoint's fingerprint covers this class's module, name and fields.
     """
 
     X: Any
@@ -29,11 +31,11 @@ class LabelledRows:
     def parts(self) -> tuple[Any, ...]:
         return (self.X, self.y) if self.weight is None else (self.X, self.y, self.weight)
 
-    def take(self, rows: np.ndarray) -> "LabelledRows":
+    def take(self, rows: np.ndarray) -> "Table":
         # `take` is the quicker, but would first copy the whole of an array with other strides.
         is_plain = isinstance(self.X, np.ndarray) and self.X.flags.c_contiguous
         X = self.X.take(rows, axis=0) if is_plain else self.X[rows]
-        return LabelledRows(
+        return Table(
             X, self.y.take(rows, axis=0), None if self.weight is None else self.weight[rows]
         )
 
@@ -53,7 +55,7 @@ class TwinJob:
     """A network, its data and its optimiser. An engine updates `weights` and `moments` in place."""
 
     architecture: Architecture
-    table: LabelledRows
+    table: Table
     alpha: float
     weights: np.ndarray
     solver: Solver

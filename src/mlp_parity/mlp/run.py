@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from mlp_parity.mlp.job import LabelledRows, TwinJob
+from mlp_parity.mlp.job import Table, TwinJob
 from mlp_parity.mlp.observer import Observer, current_observer
 from mlp_parity.mlp.rules.batches import BatchPlan
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
@@ -23,7 +23,7 @@ class TwinRun:
     history: History
     max_epochs: int
     held_out_rows: np.ndarray | None = None
-    own_validation: LabelledRows | None = None
+    own_validation: Table | None = None
     listeners: list[Callable[["TwinRun", EpochVerdict], None]] = field(default_factory=list)
     observer: Observer | None = field(default_factory=current_observer.get)
     epoch: int = 0
@@ -34,7 +34,7 @@ class TwinRun:
     def finished(self) -> bool:
         return self.stopped or self.epoch >= self.max_epochs
 
-    def validation_table(self) -> LabelledRows | None:
+    def validation_table(self) -> Table | None:
         if self.held_out_rows is None:
             return self.own_validation
         return self.job.table.take(self.held_out_rows)

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit, softmax, xlogy
 
 from mlp_parity.mlp.engines.compiled import CompiledEngine
-from mlp_parity.mlp.job import LabelledRows, TwinJob
+from mlp_parity.mlp.job import Table, TwinJob
 from mlp_parity.mlp.rules.architecture import Architecture, pack
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 
@@ -49,7 +49,7 @@ def make_job(
     weight = stream.rand(n_rows).astype(dtype) + 0.1 if weighted else None
     architecture = Architecture(tuple(units), activation, output)
     weights = architecture.initial_weights(stream, dtype)
-    table = LabelledRows(store(X.astype(dtype)), y.astype(dtype), weight)
+    table = Table(store(X.astype(dtype)), y.astype(dtype), weight)
     return TwinJob(architecture, table, 0.3, weights, Solver(**solver), Moments.at_rest(weights))
 
 

@@ -7,7 +7,7 @@ from numpy.typing import DTypeLike
 
 from mlp_parity.common.compiled.availability import compiler_fault, has_run
 from mlp_parity.mlp.engines.base import Engine
-from mlp_parity.mlp.job import Extras, LabelledRows, TwinJob
+from mlp_parity.mlp.job import Extras, Table, TwinJob
 from mlp_parity.mlp.rules.architecture import Architecture
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 
@@ -75,7 +75,7 @@ def idle_compiled_engine(network: Architecture, weights: np.ndarray) -> "Compile
 
     X, y = (np.empty((0, network.units[end]), weights.dtype) for end in (0, -1))
     unused = Moments(weights, weights)
-    return CompiledEngine(TwinJob(network, LabelledRows(X, y), 0.0, weights, Solver(), unused))
+    return CompiledEngine(TwinJob(network, Table(X, y), 0.0, weights, Solver(), unused))
 
 
 def _compiled_trial(dtype: np.dtype) -> None:

@@ -13,7 +13,7 @@ from mlp_parity.common.devices import resolve_device
 from mlp_parity.common.threads import one_blas_thread
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.engines.base import Engine
-from mlp_parity.mlp.job import LabelledRows, TwinJob
+from mlp_parity.mlp.job import Table, TwinJob
 from mlp_parity.mlp.nn.inference import forward_in_blocks
 from mlp_parity.mlp.nn.network import ResidualMLP
 from mlp_parity.mlp.nn.objective import Objective
@@ -81,7 +81,7 @@ class TorchEngine(Engine):
                     self._step()
         return total.item()
 
-    def validator(self, table: LabelledRows) -> Callable[[], Validation]:
+    def validator(self, table: Table) -> Callable[[], Validation]:
         y, weight = table.y, table.weight
         return lambda: self.objective.validate(forward_in_blocks(self.network, table.X), y, weight)
 

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from mlp_parity.mlp.job import LabelledRows, TwinJob
+from mlp_parity.mlp.job import Table, TwinJob
 from mlp_parity.mlp.rules.scores import Validation
 
 
@@ -44,7 +44,7 @@ class Engine(ABC):
         """
 
     @abstractmethod
-    def validator(self, table: LabelledRows) -> Callable[[], Validation]:
+    def validator(self, table: Table) -> Callable[[], Validation]:
         """Return a function that scores the current weights on `table`."""
 
     def sync(self) -> None:  # noqa: B027 (only an engine on another device has work to do)

@@ -24,7 +24,7 @@ from mlp_parity.mlp.estimators.fitted import OWN_STATE, SKLEARN_STATE, FittedMLP
 from mlp_parity.mlp.estimators.hooks import HOOKS, refuse_overrides
 from mlp_parity.mlp.estimators.inputs import is_small_and_finite, overwrite_weights, validated
 from mlp_parity.mlp.estimators.reporting import advance_bar, print_epoch, warn_unless_converged
-from mlp_parity.mlp.job import Extras, LabelledRows, TwinJob
+from mlp_parity.mlp.job import Extras, Table, TwinJob
 from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes, pack
 from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
@@ -206,13 +206,13 @@ class BaseMLP(FittedMLP, ABC):
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """Return the targets as (rows, outputs), and the rows' final weights."""
 
-    def _table(self, X: Any, y: np.ndarray, sample_weight: Any) -> LabelledRows:
+    def _table(self, X: Any, y: np.ndarray, sample_weight: Any) -> Table:
         targets, weight = self._encode(y, checked_sample_weight(sample_weight, len(y)))
         if weight is not None:
             weight = np.ascontiguousarray(weight, X.dtype)
-        return LabelledRows(X, np.ascontiguousarray(targets, X.dtype), weight)
+        return Table(X, np.ascontiguousarray(targets, X.dtype), weight)
 
-    def _validation_table(self, job: TwinJob, X: Any, y: Any, sample_weight: Any) -> LabelledRows:
+    def _validation_table(self, job: TwinJob, X: Any, y: Any, sample_weight: Any) -> Table:
         first_matrix = job.architecture.unpack(job.weights)[0][0]
         try:
             table = self._table(*self._validate(X, y, first_matrix), sample_weight)
@@ -280,7 +280,7 @@ class BaseMLP(FittedMLP, ABC):
         stream: np.random.RandomState,
         history: History,
         max_epochs: int,
-        validation: LabelledRows | None = None,
+        validation: Table | None = None,
     ) -> TwinRun:
         if self.early_stopping and validation is None:
             two_classes = job.architecture.output == "logistic" and job.table.y.shape[1] == 1

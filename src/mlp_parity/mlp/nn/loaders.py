@@ -11,7 +11,7 @@ from torch import distributed, nn
 
 from mlp_parity.common.frames import names_as_text
 from mlp_parity.common.weights import checked_sample_weight
-from mlp_parity.mlp.job import LabelledRows
+from mlp_parity.mlp.job import Table
 from mlp_parity.mlp.nn.inference import check_column_names
 from mlp_parity.mlp.nn.network import ResidualMLP
 from mlp_parity.mlp.nn.tensors import Batch, as_batch, gather_batches
@@ -74,7 +74,7 @@ def make_loaders(
     floats = (np.float64, np.float32)
     X, y = check_X_y(X_train, y_train, "csr", dtype=floats, multi_output=True, y_numeric=True)
     weight = checked_sample_weight(sample_weight, len(y))
-    table = LabelledRows(
+    table = Table(
         X,
         np.ascontiguousarray(y.reshape(len(y), -1), X.dtype),
         None if weight is None else weight.astype(X.dtype),
@@ -111,7 +111,7 @@ def _share_in_process_group() -> slice:
 class _Rows:
     """A loader's rows as a map-style data set."""
 
-    table: LabelledRows
+    table: Table
     rows: np.ndarray
 
     def __len__(self) -> int:
@@ -129,7 +129,7 @@ class BatchLoader:
 
     def __init__(
         self,
-        table: LabelledRows,
+        table: Table,
         plan: BatchPlan,
         validation: "BatchLoader | None" = None,
         feature_names: list[str] | None = None,
@@ -146,7 +146,7 @@ class BatchLoader:
     @classmethod
     def in_order(
         cls,
-        table: LabelledRows,
+        table: Table,
         rows: np.ndarray | None = None,
         feature_names: list[str] | None = None,
     ) -> "BatchLoader":

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from mlp_parity.mlp.job import LabelledRows
+from mlp_parity.mlp.job import Table
 
 # (X, y), or (X, y, sample weights).
 Batch = tuple[torch.Tensor, ...]
@@ -48,12 +48,12 @@ def as_array(tensor: torch.Tensor) -> np.ndarray:
     return (tensor.float() if is_half else tensor).numpy(force=True)
 
 
-def as_batch(table: LabelledRows, device: torch.device | None = None) -> Batch:
+def as_batch(table: Table, device: torch.device | None = None) -> Batch:
     return tuple(as_tensor(part, device) for part in table.parts())
 
 
 def gather_batches(
-    table: LabelledRows, rows_of_each: Iterator[np.ndarray], batch_size: int
+    table: Table, rows_of_each: Iterator[np.ndarray], batch_size: int
 ) -> Iterator[Batch]:
     """Gather small batches several at a time: each gather has a fixed cost."""
     at_once = max(1, _CELLS_IN_A_GATHER // (batch_size * (table.X.shape[1] + table.y.shape[1])))

@@ -23,7 +23,7 @@ from mlp_parity.mlp.engines.compiled.workspace import (
     cut_into_tasks,
     lay_out,
 )
-from mlp_parity.mlp.job import LabelledRows, TwinJob
+from mlp_parity.mlp.job import Table, TwinJob
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 from mlp_parity.mlp.rules.scores import Scorer, Validation
 
@@ -78,7 +78,7 @@ class CompiledEngine(Engine):
         self._run(request, self.job.moments)
         return float(request.losses.sum())
 
-    def validator(self, table: LabelledRows) -> Callable[[], Validation]:
+    def validator(self, table: Table) -> Callable[[], Validation]:
         scorer = Scorer(self.job.architecture.output, table.y, table.weight)
         return lambda: scorer(self.raw_outputs(table.X))
 
