@@ -105,11 +105,10 @@ class TorchEngine(Engine):
         X, y, *weight = batch
         self.network.seed_dropout(self.job.dropout_seed + self.job.moments.step)
         sums = self.objective.sums(self.network(X), y, *weight)
-        self._gradient.zero_()
-        sums.minimised.backward(inputs=self._parameters)
         decay = self.job.alpha / total_weight
-        self._gradient.mul_(sums.minimised_factor / total_weight)
+        self._gradient.zero_()
         self._penalty_gradient.add_(self._penalised, alpha=decay)
+        (sums.minimised * (sums.minimised_factor / total_weight)).backward(inputs=self._parameters)
         total.add_(sums.reported.detach(), alpha=times * sums.reported_factor / total_weight)
         total.add_(self._penalised.dot(self._penalised), alpha=times * 0.5 * decay)
 

@@ -18,6 +18,7 @@ def forward_through(net: Any, x: torch.Tensor) -> torch.Tensor:
     if (
         torch.compiler.is_compiling()
         or torch.jit.is_tracing()
+        or torch.overrides.has_torch_function((x,))
         or _global_forward_hooks
         or _global_forward_pre_hooks
         or _global_backward_hooks
