@@ -138,6 +138,7 @@ def test_a_value_that_is_changed_in_silence_is_found(key, change, found):
         (lambda y, params: y.shape[1] > 1, "three outputs"),
         (lambda y, params: params.get("activation", "relu") != "relu", "activation='tanh'"),
         (lambda y, params: "alpha" in params, "alpha=3.0"),
+        (lambda y, params: params.get("batch_size", "auto") == "auto", "batch_size='auto'"),
     ],
 )
 def test_a_port_is_probed_within_what_it_offers(refuses, listed):

@@ -11,6 +11,7 @@ from mlp_parity.harness.diagnosis.probes import CLASSIFICATIONS, REGRESSIONS, SE
 from mlp_parity.harness.diagnosis.runs import ProbeRun, run_probe
 from mlp_parity.harness.judging.steps.findings import Unverified
 from mlp_parity.harness.ports import Port, PortError
+from mlp_parity.mlp.rules.batches import AUTO_BATCH_SIZE
 
 _FIXED_SETTINGS = Unverified(
     "fixed settings",
@@ -28,6 +29,7 @@ class Offer:
         self.left_out: list[Unverified] = []
         self.errors: list[str] = []
         self.has_fixed_settings = False
+        self._needs_a_batch_size = False
         self._plain: Probe | None = None
         self._takes: dict[Any, bool] = {}
 
@@ -62,6 +64,8 @@ class Offer:
         return probe
 
     def _run(self, probe: Probe, explains: bool = False) -> ProbeRun:
+        if self._needs_a_batch_size and probe.params.get("batch_size", "auto") == "auto":
+            probe = replace(probe, params=probe.params | {"batch_size": AUTO_BATCH_SIZE})
         run = run_probe(self.port, probe, explains)
         predictions, task = run.watched.predictions, probe.task
         is_fixed = predictions is not None and predictions.shape[1] != task.columns
@@ -81,7 +85,11 @@ class Offer:
 
     def _narrow(self, probe: Probe, error: PortError) -> bool:
         """Try each thing that the probe asks for alone. Return whether any was newly refused."""
-        plain = self._plain = self._plain or self._plainest(probe, error)
+        if self._plain is None:
+            self._plain = self._plainest(probe, error)
+            if self._needs_a_batch_size:
+                return True
+        plain = self._plain
         trials: dict[Any, tuple[str, Probe]] = {
             probe.task: (probe.task.name, replace(plain, task=probe.task))
         }
@@ -105,7 +113,12 @@ class Offer:
                 plain = Probe("", task, probe.n_rows, {key: usual[key] for key in keys})
                 if self._failure(plain) is None:
                     return plain
-        raise error
+        if self._needs_a_batch_size:
+            raise error
+        self._needs_a_batch_size = True
+        plain = self._plainest(probe, error)
+        self._note("batch_size='auto'", error)
+        return plain
 
     def _failure(self, probe: Probe) -> PortError | None:
         try:
