@@ -167,15 +167,17 @@ RULES = (
         "init",
         "draws weights and biases uniformly within sqrt(6 / (fan_in + fan_out)), with 2 for 6 "
         "when the activation is logistic",
-        "for each layer draw rng.uniform(-bound, bound, (fan_in, fan_out)), then the biases, "
-        "from rng = np.random.RandomState(random_state)",
+        "fill each layer's weights and biases by nn.init.uniform_(p, -bound, bound); for the very "
+        "same model, draw rng.uniform(-bound, bound, (fan_in, fan_out)) and then the biases from "
+        "rng = np.random.RandomState(random_state)",
         each_step=_start,
     ),
     Rule(
         "scaling",
         "fits the model's own scalers on all the rows that fit is given, and StandardScaler "
         "divides by the standard deviation with ddof=0",
-        "scale just what the frozen model scales, in the same way, before the validation split",
+        "scale just what the frozen model scales, in the same way, before the validation split; "
+        "torch's std needs correction=0",
         at_end=_scalers,
     ),
 )
