@@ -49,79 +49,94 @@ def _each_weight(count: int) -> Any:
     return [slice(None)]
 
 
+def _step(
+    c: Constants,
+    schedule: Schedule,
+    t: int,
+    rate: float,
+    seen: tuple[np.ndarray, ...],
+    before: np.ndarray,
+    after: np.ndarray,
+    results: np.ndarray,
+) -> None:
+    """Step `t` at `rate`: fill its `results`, and take the moments from `before` to `after`.
+
+    The moments are the first, the second, and the noise of each. For SGD they are the velocity,
+    and the velocity as torch keeps it, without the rate. Every store is unconditional, so
+    that the loop vectorises.
+    """
+    w, data, data_error, actual, is_matrix = seen[0][t], seen[1][t], seen[2][t], seen[3][t], seen[4]
+    moved, allowed, misfit = results[0, t], results[1, t], results[2, t]
+    keep, epsilon, factor = schedule.keep[t], schedule.epsilon[t], schedule.factor[t]
+    correction, strength = schedule.correction[t], schedule.strength[t]
+    under, outside = (epsilon, 0.0) if c.under_root else (0.0, epsilon)
+    ahead, again = (c.momentum, 1.0) if c.nesterov else (1.0, 0.0)
+    floor = c.floor * schedule.rate[t]
+    for i in _each_weight(len(w)):
+        shrinkage = strength * w[i] * (is_matrix[i] | c.on_bias)
+        decay = shrinkage * c.decoupled
+        penalty = shrinkage - decay
+        g = factor * data[i] + c.clipped_penalty * penalty
+        g = np.minimum(np.maximum(g, -c.value_limit), c.value_limit)
+        error = factor * data_error[i] + c.settings * (abs(g) + abs(penalty))
+        g = g + (1 - c.clipped_penalty) * penalty
+        if c.is_adam:
+            first = c.beta_1 * keep * before[0, i] + (1 - c.beta_1) * g
+            second = c.beta_2 * keep * before[1, i] + (1 - c.beta_2) * g * g
+            first_error = c.beta_1 * before[2, i] + (1 - c.beta_1) * error
+            second_error = c.beta_2 * before[3, i] + (1 - c.beta_2) * error * error
+            root, spread = np.sqrt(second + under) + outside, np.sqrt(second_error)
+            ratio = first / root
+            # The least that the port's root can be: root − spread, or else epsilon.
+            least = (root - spread + epsilon + abs(root - spread - epsilon)) / 2
+            doubt = (first_error + abs(ratio) * spread) / least + c.relative * abs(ratio)
+            doubt = rate * correction * doubt
+            carried, direction = 0.0, -correction * ratio - decay
+        else:
+            velocity = c.momentum * keep * before[0, i]
+            first, second = velocity - rate * g, c.momentum * keep * before[1, i] - g
+            first_error = c.momentum * before[2, i] + rate * error + c.settings * abs(first)
+            second_error, doubt = 0.0, 2 * first_error
+            carried = 0.0 if c.rate_outside else ahead * velocity
+            direction = ahead * (second if c.rate_outside else -g) - again * g - decay
+        change, doubt = carried + rate * direction, doubt + floor + 4 * c.unit * abs(w[i])
+        moved[i], allowed[i], misfit[i] = change, doubt, abs(actual[i] - change) / doubt
+        after[0, i], after[1, i], after[2, i], after[3, i] = (
+            first,
+            second,
+            first_error,
+            second_error,
+        )
+
+
 def _follow(
     c: Constants,
     schedule: Schedule,
-    weights: np.ndarray,
-    gradient: np.ndarray,
-    noise: np.ndarray,
-    actual: np.ndarray,
-    is_matrix: np.ndarray,
-    moments: np.ndarray,
-    change: np.ndarray,
-    tolerance: np.ndarray,
+    seen: tuple[np.ndarray, ...],
+    before: np.ndarray,
+    in_turn: np.ndarray,
+    results: np.ndarray,
 ) -> None:
-    """Fill `change` and `tolerance`, and move on `moments`: the first, the second, and their noise.
+    """`results` are the change, the tolerance and the misfit. The moments end in `in_turn[0]`.
 
-    With `own_rate`, a first sweep fits each step's rate to the `actual` change by least squares.
-    For SGD, the moments are the velocity and the velocity as torch keeps it, without the rate.
+    `seen` holds the weights, the gradient, its noise, the actual change, and `is_matrix`.
     """
-    ahead, again = (c.momentum, 1.0) if c.nesterov else (1.0, 0.0)
-    firsts, seconds, first_errors, second_errors = moments[0], moments[1], moments[2], moments[3]
-    for t in range(len(weights)):
-        w, data, data_error, moved, allowed = (
-            weights[t],
-            gradient[t],
-            noise[t],
-            change[t],
-            tolerance[t],
-        )
-        keep, epsilon, factor = schedule.keep[t], schedule.epsilon[t], schedule.factor[t]
-        correction, strength = schedule.correction[t], schedule.strength[t]
-        under, after = (epsilon, 0.0) if c.under_root else (0.0, epsilon)
-        floor = c.floor * schedule.rate[t]
-        for sweep in range(0 if c.own_rate else 1, 2):
-            rate = schedule.rate[t]
-            for i in _each_weight(len(is_matrix)):
-                shrinkage = strength * w[i] * (is_matrix[i] | c.on_bias)
-                decay = shrinkage * c.decoupled
-                penalty = shrinkage - decay
-                g = factor * data[i] + c.clipped_penalty * penalty
-                if c.value_limit < np.inf:
-                    g = np.minimum(np.maximum(g, -c.value_limit), c.value_limit)
-                error = factor * data_error[i] + c.settings * (abs(g) + abs(penalty))
-                g = g + (1 - c.clipped_penalty) * penalty
-                if c.is_adam:
-                    first = c.beta_1 * keep * firsts[i] + (1 - c.beta_1) * g
-                    second = c.beta_2 * keep * seconds[i] + (1 - c.beta_2) * g * g
-                    first_error = c.beta_1 * first_errors[i] + (1 - c.beta_1) * error
-                    second_error = c.beta_2 * second_errors[i] + (1 - c.beta_2) * error * error
-                    root, spread = np.sqrt(second + under) + after, np.sqrt(second_error)
-                    ratio = first / root
-                    # The least that the port's root can be: root − spread, or else epsilon.
-                    least = (root - spread + epsilon + abs(root - spread - epsilon)) / 2
-                    doubt = (first_error + abs(ratio) * spread) / least + c.relative * abs(ratio)
-                    doubt = rate * correction * doubt
-                    carried, direction = 0.0, -correction * ratio - decay
-                else:
-                    velocity = c.momentum * keep * firsts[i]
-                    first, second = velocity - rate * g, c.momentum * keep * seconds[i] - g
-                    first_error = (
-                        c.momentum * first_errors[i] + rate * error + c.settings * abs(first)
-                    )
-                    second_error, doubt = 0.0, 2 * first_error
-                    carried = 0.0 if c.rate_outside else ahead * velocity
-                    direction = ahead * (second if c.rate_outside else -g) - again * g - decay
-                doubt = doubt + floor + 4 * c.unit * abs(w[i])
-                if sweep:
-                    moved[i], allowed[i] = carried + rate * direction, doubt
-                    firsts[i], seconds[i] = first, second
-                    first_errors[i], second_errors[i] = first_error, second_error
-                else:
-                    weighted = direction / (doubt * doubt)
-                    moved[i], allowed[i] = weighted * (actual[t, i] - carried), weighted * direction
-            if not sweep:
-                schedule.rate[t] = max(moved.sum() / allowed.sum(), 0.0)
+    n_steps, actual = len(schedule.rate), seen[3]
+    for t in range(n_steps):
+        after, rate = in_turn[(n_steps - 1 - t) % 2], schedule.rate[t]
+        if c.own_rate:
+            # A step is linear in its rate, which least squares can therefore fit.
+            _step(c, schedule, t, 0.0, seen, before, after, results)
+            carried = results[0, t].copy()
+            _step(c, schedule, t, rate, seen, before, after, results)
+            for i in _each_weight(len(carried)):
+                driven = results[0, t, i] - carried[i]
+                weighted = driven / results[1, t, i] ** 2
+                results[2, t, i] = weighted * (actual[t, i] - carried[i])
+                results[1, t, i] = weighted * driven
+            rate *= max(results[2, t].sum() / results[1, t].sum(), 0.0)
+        _step(c, schedule, t, rate, seen, before, after, results)
+        before, schedule.rate[t] = after, rate
 
 
 def follow(*arguments: Any) -> None:
@@ -132,15 +147,16 @@ def follow(*arguments: Any) -> None:
 def _kernel() -> Callable[..., None]:
     from numba.extending import overload
 
-    from mlp_parity.common.compiled.jit import kernel
+    from mlp_parity.common.compiled.jit import kernel, subkernel
 
     # Unsigned, an index needs no check for counting from the end.
     overload(_each_weight)(lambda count: lambda count: range(np.uint64(count)))
+    subkernel(_step)
     return kernel(_follow)
 
 
 def _try_kernel() -> None:
     constants = Constants(*(kind(0.5) for kind in Constants.__annotations__.values()))
-    row, moments = np.ones((1, 1)), np.ones((4, 1))
+    seen = (*np.ones((4, 1, 1)), np.ones(1, bool))
     schedule = Schedule(*(np.ones(1) for _ in Schedule.__annotations__))
-    _kernel()(constants, schedule, row, row, row, row, np.ones(1, bool), moments, row, row)
+    _kernel()(constants, schedule, seen, np.ones((4, 1)), np.ones((1, 4, 1)), np.ones((3, 1, 1)))

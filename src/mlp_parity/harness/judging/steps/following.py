@@ -21,7 +21,7 @@ from mlp_parity.harness.judging.steps.update import (
 )
 
 # In weights times steps: what is judged at once, and what is kept on each side of a failure.
-_BLOCK, _KEPT = 2**14, 2**21
+_BLOCK, _KEPT = 2**17, 2**21
 _MOST_SEARCHES = 12
 _MOST_POINTS = 256
 
@@ -86,15 +86,12 @@ class Follower:
             self.flush(can_wait=True)
 
     def expect(self, step: Step) -> Prediction:
-        """What `step` should do, if it came next."""
+        """What `step` should do if it came next, in the last row."""
         self.flush(can_wait=True)
-        steps = Steps([*self._waiting, step], self.frame)
-        change, tolerance, rates, memory = predict(self.update, self._memory, steps)
-        return Prediction(change[-1], tolerance[-1], rates[-1], memory)
+        return predict(self.update, self._memory, Steps([*self._waiting, step], self.frame))
 
     def misses(self, step: Step) -> np.ndarray:
-        expected = self.expect(step)
-        return ~(np.abs(step.change - expected.change) <= expected.tolerance)
+        return ~(self.expect(step).misfit[-1] <= 1)
 
     @property
     def is_on_track(self) -> bool:
@@ -106,7 +103,7 @@ class Follower:
             return
         steps = Steps(self._waiting, self.frame)
         predicted = predict(self.update, self._memory, steps)
-        worst = predicted.worst(steps)
+        worst = predicted.worst
         if worst.max() > 1 and not self.is_lost:
             # One step says little of its cause, so a failure waits for some more.
             self._wait_until = int(np.argmax(worst > 1)) + self._reach
@@ -114,7 +111,7 @@ class Follower:
                 return
             if self._take_on_departures(steps, predicted):
                 predicted = predict(self.update, self._memory, steps)
-                worst = predicted.worst(steps)
+                worst = predicted.worst
             else:
                 self.is_lost = True
         elif not self.is_lost and steps.number[-1] >= self._next_survey:
@@ -130,12 +127,12 @@ class Follower:
         self.is_sharp |= bool((np.abs(predicted.change) > 20 * predicted.tolerance).mean() > 0.01)
         if not self.sees_penalty:
             without = predict(replace(self.update, alpha=0.0), self._memory, steps)
-            self.sees_penalty = bool(without.worst(steps).max() > 4)
+            self.sees_penalty = bool(without.worst.max() > 4)
 
     def _take_on_departures(self, failed: Steps, predicted: Prediction) -> bool:
         memory = self._past[0][0] if self._past else self._memory
         past = [step for _, block in self._past for step in block]
-        bad = int(np.argmax(predicted.worst(failed) > 1))
+        bad = int(np.argmax(predicted.worst > 1))
         finite = [step for step in self._waiting if np.isfinite(step.change + step.gradient).all()]
         self._searches_left -= 1
         update = None
@@ -160,14 +157,14 @@ class Follower:
         rates = predict(update, memory, steps).rates
         for rule in broken_rules(update, self.right):
             mended = replace(update, **{name: getattr(self.right, name) for name in rule.fields})
-            shown = np.flatnonzero(predict(mended, memory, steps).worst(steps) > 1)
+            shown = np.flatnonzero(predict(mended, memory, steps).worst > 1)
             at = int(shown[0]) if shown.size else bad.number - steps.each[0].number
             step = steps.each[at]
             if words := rule.describe(Departure(update, self.right, steps, step, rates[at])):
                 yield rule.cause(Fault(words), step.epoch, step.number)
 
     def _unexplained(self, steps: Steps, predicted: Prediction, at: int) -> Cause:
-        misfit = np.nan_to_num(predicted.misfit(steps)[at], nan=np.inf, posinf=np.inf)
+        misfit = np.nan_to_num(predicted.misfit[at], nan=np.inf, posinf=np.inf)
         index, step = int(misfit.argmax()), steps.each[at]
         return Cause(
             UNEXPLAINED,

@@ -96,10 +96,11 @@ class SeenNetwork:
         gradient, bound = np.empty(len(seen.weights)), np.empty(len(seen.weights))
         gradients, bounds = self.layers(gradient), self.layers(bound)
         delta = delta.astype(seen.layers[-1].output.dtype)
+        ones = np.ones(len(delta), delta.dtype)
         for index, layer in reversed(list(enumerate(seen.layers))):
             norms = column_norms(layer.input)
             gradients[index][0][:] = layer.input.T @ delta
-            gradients[index][1][:] = delta.sum(axis=0) * self.has_bias[index]
+            gradients[index][1][:] = ones @ delta if self.has_bias[index] else 0
             # By Cauchy and Schwarz, no sum of products exceeds the product of the norms.
             np.multiply(norms[:, None], sizes, out=bounds[index][0])
             bounds[index][1][:] = np.sqrt(len(delta)) * sizes

@@ -111,7 +111,8 @@ class RowFinder:
         if self._as_seen is not None:
             table, direction, midpoints, close = self._as_seen
             rows = self._order[np.searchsorted(midpoints, seen @ direction)]
-            gaps = np.subtract(table[rows], seen)
+            gaps = table.take(rows, axis=0)
+            gaps -= seen
             if (np.abs(gaps, out=gaps) <= close).all():
                 return self.group_of[rows]
         if not np.isfinite(seen).all():

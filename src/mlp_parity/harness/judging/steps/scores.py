@@ -26,7 +26,7 @@ def data_loss(
 ) -> tuple[float, float]:
     """A batch's loss as scikit-learn reports it, and without its clipping of probabilities."""
     if output == "identity":
-        by_row = ((raw - y) ** 2).mean(axis=1) / 2
+        by_row = np.square(raw - y) @ np.full(y.shape[1], 0.5 / y.shape[1])
     elif output == "exp":
         by_row = (xlogy(y, y) - y * raw - y + np.exp(raw)).sum(axis=1)
     else:

@@ -75,7 +75,7 @@ def _explain_from(
     )
     update = start
     for attempt in range(4):
-        misfit = np.nan_to_num(predict(update, memory, steps).misfit(steps), nan=np.inf).max(axis=0)
+        misfit = np.nan_to_num(predict(update, memory, steps).misfit, nan=np.inf).max(axis=0)
         if misfit.max() <= 1:
             return update
         columns = np.union1d(columns, np.argsort(misfit)[-_SAMPLE:])
@@ -112,7 +112,7 @@ class _Search:
         return None
 
     def fits(self, update: Update) -> bool:
-        return bool(predict(update, self.memory, self.steps).misfit(self.steps).max() <= 1)
+        return bool(predict(update, self.memory, self.steps).misfit.max() <= 1)
 
     def cost(self, update: Update, slack: float) -> float:
         """Against one tolerance for all, or an update could win by making its own wide."""

@@ -131,18 +131,17 @@ class Memory(NamedTuple):
 
 
 class Prediction(NamedTuple):
+    """`misfit` is each weight's error as a share of its tolerance."""
+
     change: np.ndarray
     tolerance: np.ndarray
+    misfit: np.ndarray
     rates: np.ndarray
     memory: Memory
 
-    def misfit(self, steps: Steps) -> np.ndarray:
-        """Each weight's error as a share of its tolerance."""
-        shares = steps.change - self.change
-        return np.divide(np.abs(shares, out=shares), self.tolerance, out=shares)
-
-    def worst(self, steps: Steps) -> np.ndarray:
-        return np.nan_to_num(self.misfit(steps).max(axis=1), nan=np.inf, posinf=np.inf)
+    @property
+    def worst(self) -> np.ndarray:
+        return np.fmin(self.misfit.max(axis=1), np.inf)  # NaN counts as infinite.
 
 
 def loss_factors(update: Update, steps: Steps | Step) -> Any:
@@ -157,14 +156,16 @@ def predict(update: Update, memory: Memory, steps: Steps, slack: float = 0.0) ->
     schedule, age = _schedule(update, memory.age, steps)
     # A wrong factor on the loss hardly shows in Adam's steps, and may be found only later.
     factor = loss_factors(update, steps.frame.first) if update.solver == "adam" else 1.0
-    moments = memory.moments.copy()
+    moments = memory.moments
     if factor != memory.factor:
-        moments *= (factor / memory.factor) ** np.array([[1], [2], [1], [2]])
-    change, tolerance = np.empty_like(steps.weights), np.empty_like(steps.weights)
+        moments = moments * (factor / memory.factor) ** np.array([[1], [2], [1], [2]])
+    in_turn = np.empty((min(len(steps.each), 2), *moments.shape))
+    results = np.empty((3, *steps.weights.shape))
     seen = steps.weights, steps.gradient, steps.noise, steps.change, steps.is_matrix
-    constants = _constants(update, steps.frame, slack)
-    follow(constants, schedule, *seen, moments, change, tolerance)
-    return Prediction(change, tolerance, schedule.rate, Memory(moments, age, factor))
+    follow(_constants(update, steps.frame, slack), schedule, seen, moments, in_turn, results)
+    return Prediction(
+        results[0], results[1], results[2], schedule.rate, Memory(in_turn[0], age, factor)
+    )
 
 
 def _constants(update: Update, frame: Frame, slack: float) -> Constants:
