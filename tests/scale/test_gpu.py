@@ -104,7 +104,7 @@ def test_the_gate_watches_a_port_on_the_gpu(hidden, mistake):
 
 
 @pytest.mark.parametrize("mistake", ["", "doubled-penalty"])
-def test_the_gate_judges_a_port_that_asks_for_tensor_cores(mistake):
+def test_a_port_that_asks_for_tensor_cores_is_neither_passed_nor_blamed(mistake):
     """Lightning advises this setting on every such GPU. It rounds products to ten bits."""
 
     def train(X, y, params, n_outputs):
@@ -116,5 +116,5 @@ def test_the_gate_judges_a_port_that_asks_for_tensor_cores(mistake):
         verdict = bench.verdict(train, steps_only=True)
     finally:
         torch.set_float32_matmul_precision("highest")
-    assert causes(verdict) == (["penalty-scale"] if mistake else [])
-    assert verdict.status is (Status.FAIL if mistake else Status.PASS)
+    assert (verdict.status, causes(verdict)) == (Status.ERROR, [])
+    assert "set_float32_matmul_precision" in verdict.reason

@@ -228,6 +228,37 @@ def scaling_port(rows=slice(None), ddof=0, forgets=False):
     return train
 
 
+@pytest.mark.parametrize(("digits", "n_outputs"), [(0, 1), (1, 2), (9, 1)])
+def test_a_scaler_fitted_on_some_rows_is_found_though_every_row_has_equals(digits, n_outputs):
+    rng = np.random.default_rng(0)
+    X = rng.integers(0, 2, (1200, 3)).astype(float)
+    y = 500 + 40 * X[:, :n_outputs] + 30 * rng.normal(size=(len(X), n_outputs)).round(digits)
+    trial = Bench(make_case(X, y, {"hidden_layer_sizes": (8,), "max_iter": 3, "batch_size": 64}))
+
+    def port(*mistakes):
+        def train(X, y, params):
+            mean, spread = y[100:].mean(0), y[100:].std(0)
+            net = everyday_port.make_port(*mistakes)(X, (y - mean) / spread, params, n_outputs)
+            return everyday_port.Model(net, (0, 1), (torch.tensor(mean), torch.tensor(spread)), 1)
+
+        return train
+
+    verdict = trial.verdict(port(), steps_only=True)
+    assert (verdict.proved, verdict.steps.own_scaling) == (Claim.ALGORITHM, ["y"])
+    for mistake in ("robust-loss", "misaligned-targets", "doubled-loss"):
+        found = causes(trial.verdict(port(mistake), steps_only=True))
+        assert everyday_port.MISTAKES[mistake] in found
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_equal_rows_with_targets_closer_than_rounding_are_told_apart(weighted):
+    rng = np.random.default_rng(0)
+    X, y = rng.integers(0, 2, (2000, 1)).astype(float), np.exp(2 * rng.normal(size=2000))
+    weight = rng.integers(1, 3, len(y)) if weighted else None
+    trial = Bench(make_case(X, y, {"hidden_layer_sizes": (4,), "max_iter": 3}, weight=weight))
+    assert trial.verdict(everyday_port.train, steps_only=True).status is Status.PASS
+
+
 def test_a_whole_model_is_held_to_its_own_scalers():
     trial = bench("whole")
     assert trial.verdict(scaling_port()).proved is Claim.MODEL

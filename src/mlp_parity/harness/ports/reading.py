@@ -132,6 +132,7 @@ def _chain_layers(
     return None
 
 
-def as_array(tensor: torch.Tensor) -> np.ndarray:
-    """A NumPy copy of a tensor; half precision, which NumPy may lack, becomes float32."""
-    return (tensor.float() if tensor.element_size() < 4 else tensor).numpy(force=True).copy("K")
+def as_array(tensor: torch.Tensor, copy: bool = True) -> np.ndarray:
+    """Half precision, which NumPy may lack, becomes float32."""
+    values = (tensor.float() if tensor.element_size() < 4 else tensor).numpy(force=True)
+    return values.copy("K") if copy else values

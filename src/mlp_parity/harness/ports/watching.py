@@ -24,6 +24,7 @@ _PRODUCTS = {"linear", "matmul", "__matmul__", "mm", "addmm", "einsum"}
 _SUMS = {"add", "add_", "__add__", "__radd__", "__iadd__"}
 _WATCHED = frozenset({*_PRODUCTS, *_SUMS, "randperm"})
 _PERMUTATIONS_KEPT = 16
+TENSOR_FLOAT_BITS = 19
 
 
 @dataclass
@@ -54,6 +55,10 @@ class Pass:
     def units(self) -> tuple[int, ...]:
         return (len(self.layers[0].weights), *(layer.weights.shape[1] for layer in self.layers))
 
+    @property
+    def n_bytes(self) -> int:
+        return sum(a.input.nbytes + a.weights.nbytes + a.output.nbytes for a in self.layers)
+
     @functools.cached_property
     def weights(self) -> np.ndarray:
         """Every matrix and then every bias, in float64."""
@@ -61,6 +66,11 @@ class Pass:
         return np.concatenate(
             [*(layer.weights for layer in self.layers), *biases], axis=None, dtype=np.float64
         )
+
+    def has_weights_of(self, other: "Pass") -> bool:
+        # Nearly every step moves the last layer, and a few of its bytes are quick to compare.
+        mine, theirs = (each.layers[-1].weights[:8].tobytes() for each in (self, other))
+        return mine == theirs and np.array_equal(self.weights, other.weights)
 
 
 class Watcher(TorchFunctionMode):
@@ -77,6 +87,7 @@ class Watcher(TorchFunctionMode):
         self.permutations: list[np.ndarray] = []
         self._open: Pass | None = None
         self._starts_frozen = False
+        self._bits = functools.cache(_bits_of_products)
         self._awaiting_bias: torch.Tensor | None = None
 
     def __torch_function__(
@@ -137,7 +148,7 @@ class Watcher(TorchFunctionMode):
             if left.shape[1] != self.n_inputs:
                 return
             self._close()
-            self._open = Pass(right.untyped_storage(), 8 * result.element_size())
+            self._open = Pass(right.untyped_storage(), self._bits(result.dtype, result.device))
             self._starts_frozen = not right.requires_grad
         current = self._open
         assert current is not None
@@ -169,15 +180,17 @@ class Watcher(TorchFunctionMode):
             return False
         if left.requires_grad and right.requires_grad and torch.is_grad_enabled():
             return False
+        left_shape, right_shape = tuple(left.shape), tuple(right.shape)
         for layer in reversed(current.layers):
-            for own, operand, delta in (
-                (layer.input.T, left, right),
-                (layer.input, right, left.T),
-                (layer.weights.T, right, left),
+            for own, operand, shapes in (
+                (layer.input.T, left, (left_shape, right_shape)),
+                (layer.input, right, (right_shape, left_shape[::-1])),
+                (layer.weights.T, right, (right_shape, left_shape)),
             ):
-                fits = own.shape == operand.shape and delta.shape == layer.output.shape
-                if fits and np.array_equal(own, as_array(operand)):
+                fits = shapes == (own.shape, layer.output.shape)
+                if fits and np.array_equal(own, as_array(operand, copy=False)):
                     if not current.trained:
+                        delta = right if operand is left else left.T if own is layer.input else left
                         layer.delta = as_array(delta)
                         current.trained = current.by_hand = True
                     return True
@@ -191,6 +204,15 @@ class Watcher(TorchFunctionMode):
         if len(others) == 1 and torch.is_tensor(others[0]) and others[0].numel() == width:
             layer.bias, layer.output = as_array(others[0]).ravel(), as_array(result)
             self._awaiting_bias = None
+
+
+def _bits_of_products(dtype: torch.dtype, device: torch.device) -> int:
+    """Several of torch's settings let a float32 product round its operands, so it is tried."""
+    if dtype is torch.float32:
+        fine = torch.full((128, 128), 1 + 2**-14, dtype=dtype, device=device)
+        if not (fine @ torch.eye(128, dtype=dtype, device=device)).equal(fine):
+            return TENSOR_FLOAT_BITS
+    return 8 * dtype.itemsize
 
 
 def _take_gradient(seen: Pass, layer: SeenLayer, delta: torch.Tensor) -> None:

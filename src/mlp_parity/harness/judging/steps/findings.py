@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 UNEXPLAINED = "unexplained"
 
 
+class OutOfSight(Exception):
+    """The fit cannot be followed, for the reason given."""
+
+
 @dataclass(frozen=True)
 class Fault:
     """What a rule's test saw. It may be a mere consequence of the causes in `unless`."""

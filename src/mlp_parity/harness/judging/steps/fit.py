@@ -9,11 +9,18 @@ from typing import NamedTuple
 import numpy as np
 
 from mlp_parity.harness.judging.steps.epochs import Ledger
-from mlp_parity.harness.judging.steps.findings import Fault, Finding, Rule, Seen, Unverified
+from mlp_parity.harness.judging.steps.findings import (
+    Fault,
+    Finding,
+    OutOfSight,
+    Rule,
+    Seen,
+    Unverified,
+)
 from mlp_parity.harness.judging.steps.following import Follower
 from mlp_parity.harness.judging.steps.predicting import Predictor
 from mlp_parity.harness.judging.steps.problem import SINGLE, Problem
-from mlp_parity.harness.judging.steps.reading import OutOfSight, Reading, StepReader
+from mlp_parity.harness.judging.steps.reading import Reading, StepReader
 from mlp_parity.harness.judging.steps.rows import RowFinder
 from mlp_parity.harness.judging.steps.rules import RULES
 from mlp_parity.harness.judging.steps.scores import (
@@ -25,7 +32,7 @@ from mlp_parity.harness.judging.steps.scores import (
 from mlp_parity.harness.judging.steps.stopping import Course
 from mlp_parity.harness.judging.steps.targets import TargetFinder
 from mlp_parity.harness.judging.steps.update import Frame, Step, Update
-from mlp_parity.harness.ports.watching import Pass
+from mlp_parity.harness.ports.watching import TENSOR_FLOAT_BITS, Pass
 
 # float64's own unit is 1e-16; this leaves room for libraries' differing tanh and exp.
 _UNITS = {32: SINGLE, 64: 1e-14}
@@ -89,8 +96,7 @@ class WatchedFit:
     def see(self, seen: Pass) -> None:
         waiting = self._same_weights
         if waiting and (
-            self._rows_waiting > 3 * len(self.problem.X)
-            or not np.array_equal(seen.weights, waiting[0].weights)
+            self._rows_waiting > 3 * len(self.problem.X) or not seen.has_weights_of(waiting[0])
         ):
             self.take_waiting()
         self._same_weights.append(seen)
@@ -154,7 +160,7 @@ class WatchedFit:
             self._findings["later", Unverified] = lost
             return
         self.ledger.add(reading.kinds)
-        self._measure_loss(step, reading.kinds, reading.raw)
+        self._measure_loss(step, reading)
         self._pending, self._seen_after = step, None
         if self.follower is None:
             layout, problem = self.network.layout, self.problem
@@ -166,6 +172,11 @@ class WatchedFit:
             )
 
     def _begin(self, first: Pass, reading: Reading) -> None:
+        if first.bits == TENSOR_FLOAT_BITS:
+            raise OutOfSight(
+                "its products are rounded to fewer bits than float32 has, which would hide any "
+                'mistake; for the gate, leave torch.set_float32_matmul_precision at "highest"'
+            )
         if first.bits not in _UNITS:
             raise OutOfSight("it computes in half precision, whose rounding would hide any mistake")
         if reading.kinds is None and first.units[-1] == self.problem.units[-1]:
@@ -219,7 +230,7 @@ class WatchedFit:
         """Where the last step led. What was returned may have been restored or changed since."""
         if not follower.is_on_track:
             follower.flush()
-        inferred = step.weights + follower.expect(step).change
+        inferred = step.weights + follower.expect(step).change[-1]
         seen, after = self.returned and self.returned.seen, self._seen_after
         if after is None and seen and seen.units == self.network.units:
             after = seen.weights
@@ -253,11 +264,12 @@ class WatchedFit:
             return seen.weights
         return self.after_epoch[self.epochs_returned[-1]] if self.epochs_returned else None
 
-    def _measure_loss(self, step: Step, kinds: np.ndarray, raw: np.ndarray) -> None:
+    def _measure_loss(self, step: Step, reading: Reading) -> None:
+        assert reading.y is not None
         matrices = step.weights[: self.network.layout.n_penalised]
         penalty = self.problem["alpha"] * (matrices @ matrices) / (2 * step.total_weight)
         dtype = np.dtype(np.float32 if self.unit == SINGLE else np.float64)
-        y, weight = self.targets.y[kinds], self.targets.weight[kinds]
+        raw, y, weight = reading.raw, reading.y, self.targets.weight[reading.kinds]
         self._meter.add(step.rows, *data_loss(self.problem.output, raw, y, weight, dtype), penalty)
 
     def _end_epoch(self, weights: np.ndarray) -> None:

@@ -6,29 +6,28 @@ from typing import NamedTuple
 import numpy as np
 
 from mlp_parity.harness.judging.steps.epochs import Ledger
+from mlp_parity.harness.judging.steps.findings import OutOfSight
 from mlp_parity.harness.judging.steps.network import SeenNetwork, column_norms
 from mlp_parity.harness.judging.steps.problem import Problem
 from mlp_parity.harness.judging.steps.rows import RowFinder
-from mlp_parity.harness.judging.steps.targets import TargetFinder, round_factor
+from mlp_parity.harness.judging.steps.target_scaling import round_factor
+from mlp_parity.harness.judging.steps.targets import TargetFinder
 from mlp_parity.harness.ports.watching import Pass
 from mlp_parity.mlp.rules.forward import activate
 
 _THOROUGH_EVERY = 32
 
 
-class OutOfSight(Exception):
-    """The fit cannot be followed, for the reason given."""
-
-
 class Reading(NamedTuple):
-    """`kinds` is None for rows that cannot be placed. `raw` is the last layer's output, `delta` the
-    gradient seen there, and `slope` is as in `TargetsRead`."""
+    """`kinds` and `y` are None for rows that cannot be placed. `raw` is the last layer's output,
+    `delta` the gradient seen there, and `slope` is as in `TargetsRead`."""
 
     network: SeenNetwork
     kinds: np.ndarray | None
     raw: np.ndarray
     delta: np.ndarray | None = None
     slope: float | None = None
+    y: np.ndarray | None = None
 
 
 class DataGradient(NamedTuple):
@@ -57,7 +56,8 @@ class StepReader:
             return Reading(network, None, raw)
         deltas = [delta for each in passes if (delta := each.layers[-1].delta) is not None]
         delta = _stacked(deltas).astype(np.float64) if len(deltas) == len(passes) else None
-        kinds, slope = self.targets.read(groups, activate(self.problem.output, raw.copy()), delta)
+        predicted = activate(self.problem.output, raw.copy())
+        kinds, y, slope, _ = self.targets.read(groups, predicted, delta)
         if slope is None and (delta is None or passes[0].by_hand):
             # Without autograd, what looked like the gradient may have been something else.
             if self.targets.is_ambiguous(groups):
@@ -65,13 +65,14 @@ class StepReader:
             delta = None
         elif slope is None:
             kinds = self.ledger.deal(groups)
-        return Reading(network, kinds, raw, delta, slope)
+            y = self.targets.y[kinds]
+        return Reading(network, kinds, raw, delta, slope, y)
 
     def gradient(self, passes: list[Pass], reading: Reading, unit: float) -> DataGradient | None:
         """None where the rows are unknown, or a foreign layer hides the way back."""
-        if reading.kinds is None:
+        if reading.kinds is None or reading.y is None:
             return None
-        weight, y = self.targets.weight[reading.kinds], self.targets.y[reading.kinds]
+        weight, y = self.targets.weight[reading.kinds], reading.y
         total = float(weight.sum())
         if reading.slope:
             self._factor = round_factor(reading.slope * total, total, y.shape[1], 1e-4)

@@ -4,26 +4,38 @@ Under each of scikit-learn's losses that gradient is weight · (prediction − y
 for the batch. So it also tells apart equal rows of `X`, and shows a scaler on `y`.
 """
 
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
+from mlp_parity.harness.judging.steps.findings import OutOfSight
 from mlp_parity.harness.judging.steps.problem import SINGLE, Problem
 from mlp_parity.harness.judging.steps.rows import Scaling, scaling_to_raw, usual_scalings
+from mlp_parity.harness.judging.steps.target_scaling import (
+    FEWEST_TO_FIT,
+    from_known_targets,
+    from_possible_targets,
+    usual_factors,
+)
 
-_FEWEST_TO_FIT = 6
 _MOST_SLOPES = 64
+_NEIGHBOURS = 8
 
 
 class TargetsRead(NamedTuple):
     """`slope` is the gradient over weight · (prediction − y), or None if that is no constant."""
 
     kinds: np.ndarray
-    slope: float | None
+    y: np.ndarray
+    slope: float | None = None
+    misfit: float = np.inf
 
 
 class TargetFinder:
-    """Rows with the same `X`, targets and weight are one *kind*, of which there are `copies`."""
+    """A group's distinct pairs of targets and weight are its *options*. Those that rounding cannot
+    tell apart are one *kind* of row, of which there are `copies`."""
 
     def __init__(self, problem: Problem, group_of: np.ndarray) -> None:
         self.problem = problem
@@ -32,23 +44,31 @@ class TargetFinder:
         self._to_raw = scaling_to_raw(targets, problem.raw and problem.raw[1])
         offset = np.abs(self._to_raw.shift / self._to_raw.scale)
         self._largest = np.abs(targets).max(axis=0) + offset
-        order = np.lexsort([*targets.T, weight, group_of])
-        differs = (np.abs(np.diff(targets[order], axis=0)) > 16 * SINGLE * self._largest).any(1)
-        differs |= (np.diff(group_of[order]) != 0) | (np.diff(weight[order]) != 0)
-        firsts = np.flatnonzero([True, *differs])
-        self.row_of = order[firsts]
-        self.copies = np.diff([*firsts, n_rows])
-        self.group_of = group_of[self.row_of]
-        self.weight = weight[self.row_of]
-        self._n_kinds = np.bincount(self.group_of)
-        self._first_kind = np.cumsum(self._n_kinds) - self._n_kinds
+        self._direction = np.random.default_rng(0).uniform(1, 2, len(offset))
+        self._direction /= np.where(self._largest > 0, self._largest, 1)
+        keys = targets @ self._direction
+        order = np.lexsort([keys, weight, group_of])
+        gaps = np.abs(np.diff(targets[order], axis=0))
+        apart = (np.diff(group_of[order]) != 0) | (np.diff(weight[order]) != 0)
+        starts_kind = np.append(True, apart | (gaps > 16 * SINGLE * self._largest).any(axis=1))
+        starts_option = np.append(True, apart | gaps.any(axis=1))
+        self.row_of, self._rows = order[starts_kind], order[starts_option]
+        self.copies = np.diff(np.flatnonzero(starts_kind), append=n_rows)
+        self.group_of, self.weight = group_of[self.row_of], weight[self.row_of]
+        self._kind, self._weight = np.cumsum(starts_kind)[starts_option] - 1, weight[self._rows]
+        self._n_kinds, self._n_options = map(np.bincount, (self.group_of, group_of[self._rows]))
+        self._first = np.cumsum(self._n_options) - self._n_options
+        # Complex numbers sort by their real part first, so one bisection serves all groups.
+        self._keys = None if np.ptp(weight) else (group_of + 1j * keys)[self._rows]
         self._slope = 1.0
         self._is_settled = False
         self._scale(Scaling.none(targets.shape[1]))
 
     def _scale(self, scaling: Scaling) -> None:
         self.scaling = scaling
-        self.y = scaling.apply(self.problem.targets[self.row_of])
+        self.y, self._y = (
+            scaling.apply(self.problem.targets[r]) for r in (self.row_of, self._rows)
+        )
         self._rounding = 64 * SINGLE * (self._largest * scaling.scale + np.abs(scaling.shift))
 
     def is_ambiguous(self, groups: np.ndarray) -> bool:
@@ -58,94 +78,106 @@ class TargetFinder:
         self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray | None
     ) -> TargetsRead:
         if delta is None:
-            return TargetsRead(self._first_kind[groups], None)
+            return self._unread(groups)
         batch = self._read(groups, predicted, delta)
         if batch.slope is None and not self._is_settled and self.problem.output == "identity":
-            batch = self._read_scaled(groups, predicted, delta) or batch
+            batch = self._read_scaled(groups, predicted, delta)
         self._is_settled = True
+        self._slope = batch.slope * len(groups) if batch.slope else self._slope
         return batch
+
+    def _unread(self, groups: np.ndarray) -> TargetsRead:
+        return TargetsRead(self._kind[self._first[groups]], self._y[self._first[groups]])
 
     def _read(self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray) -> TargetsRead:
         """Try the last batch's slope, then each that one telling row allows."""
+        for slope, options in self._guesses(groups, predicted, delta):
+            y, scale = self._y[options], slope * self._weight[options, None]
+            gap = np.abs(delta - scale * (predicted - y))
+            allowed = scale * (self._rounding + 64 * SINGLE * np.abs(predicted))
+            if (gap <= allowed).all():
+                return TargetsRead(self._kind[options], y, slope, gap.sum() / slope)
+        return self._unread(groups)
+
+    def _guesses(
+        self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray
+    ) -> Iterator[tuple[float, np.ndarray]]:
         last = self._slope / len(groups)
-        kinds = self._assign(groups, predicted, delta, last)
-        if self._fits(kinds, predicted, delta, last):
-            return TargetsRead(kinds, last)
-        size, choices = np.abs(delta).max(axis=1), self._n_kinds[groups]
+        yield last, self._assign(groups, predicted, delta, last)
+        size, choices = np.abs(delta).max(axis=1), self._n_options[groups]
         row = int(np.argmax(size / choices**2))
         column = int(np.abs(delta[row]).argmax())
-        own = self._first_kind[groups[row]] + np.arange(choices[row])
-        with np.errstate(all="ignore"):
-            errors = self.weight[own] * (predicted[row, column] - self.y[own, column])
-            slopes = delta[row, column] / errors
+        own = self._first[groups[row]] + np.arange(choices[row])
+        errors = self._weight[own] * (predicted[row, column] - self._y[own, column])
+        slopes = delta[row, column] / errors
         slopes = slopes[np.isfinite(slopes) & (slopes > 0)]
-        for slope in slopes[np.argsort(np.abs(np.log(slopes / last)))][:_MOST_SLOPES]:
+        slopes = slopes[np.argsort(np.abs(np.log(slopes / last)))]
+        if choices[row] > _MOST_SLOPES:
+            total = self._weight[self._first[groups]].sum()
+            slopes = np.append(np.divide(usual_factors(total, delta.shape[1]), total), slopes)
+        for slope in slopes[:_MOST_SLOPES]:
             for _ in range(2):
-                guess = self._assign(groups, predicted, delta, slope)
-                errors = self.weight[guess, None] * (predicted - self.y[guess])
+                options = self._assign(groups, predicted, delta, slope)
+                errors = self._weight[options, None] * (predicted - self._y[options])
                 slope = float(np.vdot(delta, errors) / np.vdot(errors, errors))
-            if slope > 0 and self._fits(guess, predicted, delta, slope):
-                self._slope = slope * len(groups)
-                return TargetsRead(guess, slope)
-        return TargetsRead(kinds, None)
+            if slope > 0:
+                yield slope, options
 
     def _assign(
         self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray, slope: float
     ) -> np.ndarray:
-        """For each row, the kind in its group that comes nearest to its gradient."""
-        kinds, choices = self._first_kind[groups], self._n_kinds[groups]
-        if not (open_rows := np.flatnonzero(choices > 1)).size:
-            return kinds
-        counts = choices[open_rows]
-        starts = np.cumsum(counts) - counts
-        rows = np.repeat(open_rows, counts)
-        options = kinds[rows] + np.arange(len(rows)) - np.repeat(starts, counts)
-        expected = slope * self.weight[options, None] * (predicted[rows] - self.y[options])
+        """For each row, the option in its group that comes nearest to its gradient."""
+        if len(self._first) == len(self._rows):
+            return groups
+        firsts, counts = self._first[groups], self._n_options[groups]
+        if self._keys is not None and counts.max() > 2 * _NEIGHBOURS:
+            implied = self.scaling.undo(predicted - delta / (slope * self._weight[0]))
+            places = np.searchsorted(self._keys, groups + 1j * (implied @ self._direction))
+            ends, counts = firsts + counts, np.minimum(counts, 2 * _NEIGHBOURS)
+            firsts = np.clip(places - _NEIGHBOURS, firsts, ends - counts)
+        starts, rows = np.cumsum(counts) - counts, np.repeat(np.arange(len(groups)), counts)
+        options = np.arange(len(rows)) + (firsts - starts)[rows]
+        expected = slope * self._weight[options, None] * (predicted[rows] - self._y[options])
         misfit = np.abs(expected - delta[rows]).sum(axis=1)
-        kinds[open_rows] = options[np.lexsort([misfit, rows])[starts]]
-        return kinds
-
-    def _fits(
-        self, kinds: np.ndarray, predicted: np.ndarray, delta: np.ndarray, slope: float
-    ) -> bool:
-        scale = slope * self.weight[kinds, None]
-        gap = np.abs(delta - scale * (predicted - self.y[kinds]))
-        return bool((gap <= scale * (self._rounding + 64 * SINGLE * np.abs(predicted))).all())
+        best = np.flatnonzero(~(misfit > np.minimum.reduceat(misfit, starts)[rows]))
+        return options[best[np.searchsorted(best, starts)]]
 
     def _read_scaled(
         self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray
-    ) -> TargetsRead | None:
-        scalings = list(usual_scalings(self.problem.targets, self._to_raw))
-        for scaling in [*scalings[1:], *self._regressed(groups, predicted, delta)]:
+    ) -> TargetsRead:
+        """Try the usual scalers, and then one that was fitted on only some of the rows."""
+        usual = list(usual_scalings(self.problem.targets, self._to_raw))
+        y, firsts = self.problem.targets[self._rows], self._first[groups]
+        weight = self._weight[firsts]
+        plain = (self._n_kinds[groups] == 1) & (weight > 0)
+        is_open = plain.sum() < FEWEST_TO_FIT <= len(groups)
+        fitted: Iterable[Scaling] = ()
+        if plain.sum() >= FEWEST_TO_FIT:
+            per_weight = delta[plain] / weight[plain, None]
+            fitted = from_known_targets(
+                y[firsts[plain]], predicted[plain], per_weight, weight.sum()
+            )
+        elif is_open and self._keys is not None:
+            by_group = np.split(y, self._first[1:])
+            fitted = from_possible_targets([by_group[g] for g in groups], predicted, delta, usual)
+        fitting = []
+        for scaling in chain(usual[1:], fitted):
             self._scale(scaling)
             if (batch := self._read(groups, predicted, delta)).slope and len(groups) > 1:
-                return batch
-        self._scale(scalings[0])
-        return None
-
-    def _regressed(
-        self, groups: np.ndarray, predicted: np.ndarray, delta: np.ndarray
-    ) -> list[Scaling]:
-        """The scaling, if any, under which the rows of a single kind have their gradient."""
-        kinds = self._first_kind[groups]
-        plain = (self._n_kinds[groups] == 1) & (self.weight[kinds] > 0)
-        if plain.sum() < _FEWEST_TO_FIT:
-            return []
-        y = self.problem.targets[self.row_of[kinds[plain]]]
-        predicted, delta = predicted[plain], delta[plain] / self.weight[kinds[plain], None]
-        columns = np.column_stack([predicted[:, 0], y[:, 0] - y[:, 0].mean(), np.ones(len(y))])
-        slope = np.linalg.lstsq(columns, delta[:, 0], rcond=None)[0][0]
-        if not slope > 0:
-            return []
-        total = self.weight[kinds].sum()
-        slope = round_factor(slope * total, total, y.shape[1], 1e-3) / total
-        return [self.scaling.refitted(y, predicted - delta / slope)]
-
-
-def round_factor(factor: float, total_weight: float, n_outputs: int, within: float) -> float:
-    """The nearest factor that a loss usually has, where rounding explains the difference."""
-    for over_rows in (1, total_weight):
-        for usual in (1, 2, 1 / n_outputs, 2 / n_outputs):
-            if abs(factor / (over_rows * usual) - 1) < within:
-                return over_rows * usual
-    return factor
+                # Among many options, a scaler that is nearly the port's may fit too.
+                if not is_open:
+                    return batch
+                fitting.append((batch.misfit, len(fitting), scaling, batch))
+        _, _, scaling, batch = min(fitting, default=(0, 0, usual[0], None))
+        self._scale(scaling)
+        if (
+            batch
+            and batch.misfit
+            <= 64 * SINGLE * (abs(batch.y) + abs(predicted) + abs(scaling.shift)).sum()
+        ):
+            return batch
+        if batch or (is_open and self._keys is None):
+            raise OutOfSight(
+                "X has equal rows, whose targets cannot be told apart on its scale of y"
+            )
+        return self._unread(groups)

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from mlp_parity.common.threads import one_blas_thread
-from mlp_parity.harness.judging.steps.findings import Finding
+from mlp_parity.harness.judging.steps.findings import Finding, OutOfSight
 from mlp_parity.harness.judging.steps.fit import Brief, Returned, WatchedFit
 from mlp_parity.harness.judging.steps.problem import Problem
-from mlp_parity.harness.judging.steps.reading import OutOfSight
 from mlp_parity.harness.ports import PortError
 from mlp_parity.harness.ports.watching import Pass, Watcher
 
@@ -20,6 +19,7 @@ _NOT_SEEN = (
 )
 # How far past max_iter a port may train before it is stopped.
 _OVERRUN_EPOCHS, _OVERRUN_STEPS = 2, 300
+_MOST_QUEUED, _BYTES_QUEUED = 32, 2**23
 
 
 class _Overrun(BaseException):
@@ -52,15 +52,29 @@ class _Audience:
         self.why_unseen = ""
         self.crash: Exception | None = None
         self._homes: dict[int, tuple[Any, WatchedFit]] = {}
-        self.watcher = _watcher_for(fits[0].problem, self._see)
+        self._queue: list[Pass] = []
+        self.watcher = _watcher_for(fits[0].problem, self._take)
+
+    def _take(self, seen: Pass) -> None:
+        """Passes are judged in bursts, or the port and the gate would empty each other's caches
+        at every step. The first step is not kept waiting, since it tunes the watcher."""
+        self._queue.append(seen)
+        room = min(_MOST_QUEUED, _BYTES_QUEUED // (1 + seen.n_bytes))
+        if len(self._queue) >= room or not any(fit.first for fit in self.fits):
+            self.catch_up()
+
+    def catch_up(self) -> None:
+        queue, self._queue = self._queue, []
+        with np.errstate(all="ignore"):
+            for seen in queue:
+                self._see(seen)
 
     def _see(self, seen: Pass) -> None:
         if self.why_unseen or self.crash:
             return
         try:
             fit = self._fit_of(seen)
-            with np.errstate(all="ignore"):
-                fit.see(seen)
+            fit.see(seen)
         except OutOfSight as reason:
             self.why_unseen = str(reason)
             return
@@ -114,6 +128,7 @@ def watch(
     with one_blas_thread():
         try:
             model = train(around=around)
+            audiences[0].catch_up()
         except _Overrun:
             model = None
         except PortError:
