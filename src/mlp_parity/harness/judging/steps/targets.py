@@ -160,24 +160,21 @@ class TargetFinder:
         elif is_open and self._keys is not None:
             by_group = np.split(y, self._first[1:])
             fitted = from_possible_targets([by_group[g] for g in groups], predicted, delta, usual)
-        fitting = []
+        fitting: list[tuple[TargetsRead, Scaling]] = []
         for scaling in chain(usual[1:], fitted):
             self._scale(scaling)
             if (batch := self._read(groups, predicted, delta)).slope and len(groups) > 1:
                 # Among many options, a scaler that is nearly the port's may fit too.
                 if not is_open:
                     return batch
-                fitting.append((batch.misfit, len(fitting), scaling, batch))
-        _, _, scaling, batch = min(fitting, default=(0, 0, usual[0], None))
-        self._scale(scaling)
-        if (
-            batch
-            and batch.misfit
-            <= 64 * SINGLE * (abs(batch.y) + abs(predicted) + abs(scaling.shift)).sum()
-        ):
-            return batch
-        if batch or (is_open and self._keys is None):
-            raise OutOfSight(
-                "X has equal rows, whose targets cannot be told apart on its scale of y"
-            )
+                fitting.append((batch, scaling))
+        if fitting:
+            batch, scaling = min(fitting, key=lambda each: each[0].misfit)
+            sizes = np.abs(batch.y) + np.abs(predicted) + np.abs(scaling.shift)
+            if batch.misfit <= 64 * SINGLE * sizes.sum():
+                self._scale(scaling)
+                return batch
+        if fitting or (is_open and self._keys is None):
+            raise OutOfSight("X has equal rows, whose targets cannot be told apart as it scales y")
+        self._scale(usual[0])
         return self._unread(groups)
