@@ -2,6 +2,7 @@
 
 python ci/dev.py gate [ARGS]      retrain every golden case and print the table
 python ci/dev.py test [ARGS]      run the tests
+python ci/dev.py types [ARGS]     run mypy
 python ci/dev.py matrix [ENV...]  run the tox matrix and print its table
 python ci/dev.py tox [ARGS]       run tox, as in `tox -e lint,types`
 """
@@ -18,6 +19,7 @@ PYTHON = VENV / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
 TASKS = {
     "gate": ["-m", "mlp_parity.cli", "check"],
     "test": ["-m", "pytest", "--numprocesses", "auto", "--dist", "worksteal"],
+    "types": ["-m", "mypy"],
     "matrix": ["-m", "mlp_parity.cli", "matrix"],
     "tox": ["-m", "tox"],
 }
@@ -38,6 +40,8 @@ def set_up(task: str) -> None:
         # As `python -m venv` does. A copy of a Python that uv manages cannot find its library.
         venv.create(VENV, with_pip=True, symlinks=os.name != "nt")
     install = ["-m", "pip", "install", "--quiet", "-c", "ci/constraints.txt", "-e", package]
+    # Python compiles the little that is ever imported, unless it is told to keep no bytecode.
+    install += [] if sys.dont_write_bytecode else ["--no-compile"]
     subprocess.run([PYTHON, *install], cwd=ROOT, check=True)
     stamp.write_bytes(wanted)
 
