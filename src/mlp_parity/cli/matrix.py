@@ -62,7 +62,12 @@ def run(args: argparse.Namespace) -> int:
 
 def _run(args: argparse.Namespace) -> int:
     from mlp_parity.harness.matrix import report
-    from mlp_parity.harness.matrix.runs import environments, exit_status, run_environment
+    from mlp_parity.harness.matrix.runs import (
+        EnvironmentRun,
+        environments,
+        exit_status,
+        run_environments,
+    )
 
     for path in (args.json, args.markdown):
         write_report(path, "")
@@ -70,13 +75,16 @@ def _run(args: argparse.Namespace) -> int:
     if args.list:
         print(json.dumps(names))
         return 0
-    runs = []
+    runs: list[EnvironmentRun] = []
+
+    def announce(run: EnvironmentRun) -> None:
+        runs.append(run)
+        print(f"[{len(runs)}/{len(names)}] {run.name}: {run.conclusion[1]}", file=sys.stderr)
+
     # A job that is cancelled then removes its environment, as after Ctrl-C.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        for name in names:
-            runs.append(run_environment(args.config, name, args.posargs or ()))
-            print(f"[{len(runs)}/{len(names)}] {name}: {runs[-1].conclusion[1]}", file=sys.stderr)
+        run_environments(args.config, names, args.posargs or (), announce)
     finally:
         signal.signal(signal.SIGTERM, previous)
     print(f"{report.table(runs)}\n\n{report.summary(runs)}")

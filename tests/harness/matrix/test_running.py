@@ -50,10 +50,10 @@ def test_a_written_matrix_runs(project, matrix):
 
 @pytest.mark.usefixtures("installed_here")
 def test_an_environment_without_its_python_is_no_pass(matrix):
-    matrix("--write", "--source", SOURCE, "--python", "3.99")
-    status, said = matrix("py399")
-    assert status == 2
-    assert "| not run | could not be installed |" in said
+    matrix("--write", "--source", SOURCE, "--python", "3.97,3.99")
+    status, said = matrix("py397", "py399")
+    assert (status, said.count("| not run | could not be installed |")) == (2, 2)
+    assert not list(Path(".tox").iterdir())
     assert "has no environment py398" in matrix("py398")[1]
 
 

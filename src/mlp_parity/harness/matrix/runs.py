@@ -4,7 +4,8 @@ import json
 import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -80,16 +81,33 @@ def environments(config: Path, selection: Sequence[str]) -> list[str]:
     return list(dict.fromkeys(chosen or known))
 
 
-def run_environment(config: Path, name: str, posargs: Sequence[str]) -> EnvironmentRun:
-    """Build it afresh and remove it afterwards, since most builds of torch take 5 GB."""
+def run_environments(
+    config: Path,
+    names: Sequence[str],
+    posargs: Sequence[str],
+    on_end: Callable[[EnvironmentRun], None],
+) -> None:
+    """Build each afresh and remove it afterwards, since most builds of torch take 5 GB.
+
+    Removing that much can take a minute, so the next environment starts meanwhile.
+    """
     (home := config.absolute().parent / ".tox").mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True) as folder:
-        journal = Path(folder, "journal.json")
-        command = [*_tox("run", config), "-e", name, "--workdir", folder]
-        # A bare "--" would replace the default arguments by none.
-        command += ["--result-json", str(journal), *(["--", *posargs] if posargs else [])]
-        tox_status = subprocess.run(command, stdout=sys.__stderr__).returncode
-        logged = json.loads(journal.read_text("utf-8")) if journal.exists() else {}
+    with ThreadPoolExecutor(1) as remover:
+        for name in names:
+            folder = tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True)
+            try:
+                on_end(_run(config, name, posargs, folder.name))
+            finally:
+                remover.submit(folder.cleanup)
+
+
+def _run(config: Path, name: str, posargs: Sequence[str], folder: str) -> EnvironmentRun:
+    journal = Path(folder, "journal.json")
+    command = [*_tox("run", config), "-e", name, "--workdir", folder]
+    # A bare "--" would replace the default arguments by none.
+    command += ["--result-json", str(journal), *(["--", *posargs] if posargs else [])]
+    tox_status = subprocess.run(command, stdout=sys.__stderr__).returncode
+    logged = json.loads(journal.read_text("utf-8")) if journal.exists() else {}
     ran = logged.get("testenvs", {}).get(name, {})
     entries = [*ran.get("setup", []), *ran.get("test", [])]
     return EnvironmentRun(name, [*map(_step, entries)], tox_status)
