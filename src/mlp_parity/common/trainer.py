@@ -37,7 +37,7 @@ _RENDEZVOUS = {"MASTER_ADDR", "MASTER_PORT", "NODE_RANK", "LOCAL_RANK"}
 _ONE_TRAINER_AT_A_TIME = threading.RLock()
 
 
-def lighten_idle_profiler(trainer: lightning.Trainer) -> None:
+def lighten_idle_profiler(trainer: Any) -> None:
     """The default one measures nothing, yet starts a generator around each of a step's hooks."""
     if type(trainer.profiler) is PassThroughProfiler:
         trainer.profiler.profile = nullcontext  # type: ignore[method-assign, assignment]

@@ -1,7 +1,11 @@
 """Where trials run: in this process, in joblib's workers, or on a Dask cluster."""
 
+import gc
+import os
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import joblib
@@ -10,6 +14,7 @@ from mlp_parity.common.cluster import on_dask
 from mlp_parity.common.threads import thread_share
 
 _WORTH_STARTING = 60
+_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -21,10 +26,29 @@ class Workers:
 
     def map(self, function: Callable[[Any], Any], items: Sequence[Any]) -> Iterator[Any]:
         """Yield the results in the order of `items`."""
-        tasks = [joblib.delayed(function)(item) for item in items]
         if self.scheduler:
             with on_dask(self.scheduler):
-                yield from joblib.Parallel(batch_size=1, return_as="generator")(tasks)
+                yield from _in_order(function, items, None)
         else:
-            jobs = self.jobs or (min(thread_share(), 8) if len(tasks) >= _WORTH_STARTING else 1)
-            yield from joblib.Parallel(jobs, batch_size=1, return_as="generator")(tasks)
+            jobs = self.jobs or (min(thread_share(), 8) if len(items) >= _WORTH_STARTING else 1)
+            yield from _in_order(partial(_in_worker, os.getpid(), function), items, jobs)
+
+
+def _in_order(function: Callable[[Any], Any], items: Sequence[Any], jobs: int | None) -> Any:
+    tasks = map(joblib.delayed(function), items)
+    return joblib.Parallel(jobs, batch_size=1, return_as="generator")(tasks)
+
+
+def _in_worker(caller: int, function: Callable[[Any], Any], item: Any) -> Any:
+    """Keep the collector off what a worker imports: it would walk torch's objects again and again.
+
+    That is a fifth of the imports' time. Without psutil, joblib also collects every second.
+    """
+    if os.getpid() == caller:
+        return function(item)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+    n_modules = len(sys.modules)
+    result = function(item)
+    if len(sys.modules) > n_modules:
+        gc.freeze()
+    return result

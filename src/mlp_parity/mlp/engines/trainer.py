@@ -5,7 +5,7 @@ import tempfile
 from collections.abc import Iterator, Mapping
 from numbers import Integral
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import lightning
 import numpy as np
@@ -52,6 +52,13 @@ _ALSO_LOGGED = (
     "warm_start",
     "dropout",
 )
+_IDLE_IN_A_STEP = (
+    "on_before_zero_grad",
+    "on_before_backward",
+    "on_after_backward",
+    "on_train_batch_end",
+)
+_Hooks = TypeVar("_Hooks")
 
 
 @torch.inference_mode(False)
@@ -108,6 +115,14 @@ def _loaders(run: TwinRun) -> tuple[BatchLoader, BatchLoader | None]:
     return BatchLoader(table, run.plan), None if own is None else BatchLoader.in_order(own)
 
 
+def _skipping_idle_hooks(kind: type[_Hooks]) -> type[_Hooks]:
+    """Lightning passes over a hook that is None, where even an empty one costs 1% of a step."""
+    for name in _IDLE_IN_A_STEP:
+        setattr(kind, name, None)
+    return kind
+
+
+@_skipping_idle_hooks
 class _JobModule(LitResidualRegressor):
     """The public module, started from a job's weights and moments, with any of its losses."""
 
@@ -198,6 +213,7 @@ class _JobModule(LitResidualRegressor):
             yield from zip(parameters, [part.T for part in parts], strict=True)
 
 
+@_skipping_idle_hooks
 class _RunDriver(SklearnStopping):
     """The public stopping callback, which also keeps the run up to date."""
 

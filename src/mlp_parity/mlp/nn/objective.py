@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,8 @@ from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.nn.tensors import as_tensor
 from mlp_parity.mlp.rules.scores import Scorer, Validation
 
-_mse, _EACH, _SUMMED = torch._C._nn.mse_loss, 0, 2
+_mse: Any = torch._C._nn.mse_loss
+_EACH, _SUMMED = 0, 2
 
 
 def squared_norm(matrices: Sequence[Tensor]) -> Tensor:

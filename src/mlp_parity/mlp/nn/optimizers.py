@@ -134,7 +134,7 @@ class SklearnOptimizer(torch.optim.Optimizer):
             for parameter in group["params"]:
                 parameter.grad = None
 
-    def _count_step(self, parameters: list[Tensor]) -> dict[int, list[tuple[Tensor, ...]]]:
+    def _count_step(self, parameters: list[Tensor]) -> dict[int, list[Any]]:
         """Group each parameter, its gradient and its moments by the step that it now takes."""
         by_step = defaultdict(list)
         for parameter in parameters:

@@ -36,7 +36,7 @@ def forward_through(net: Any, x: torch.Tensor) -> torch.Tensor:
     return x
 
 
-def _is_plain(module: Any, kind: type) -> bool:
+def _is_plain(module: nn.Module, kind: type[nn.Module]) -> bool:
     return type(module) is kind and not (
         module._forward_hooks
         or module._forward_pre_hooks
