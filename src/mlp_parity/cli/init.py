@@ -4,12 +4,11 @@ import argparse
 import csv
 import json
 import re
-import signal
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from mlp_parity.cli.options import progress
+from mlp_parity.cli.options import progress, sigterm_as_ctrl_c
 from mlp_parity.harness.errors import HarnessError
 
 _SEED = 0
@@ -72,13 +71,8 @@ def run(args: argparse.Namespace) -> int:
         outputs=output_names(data.targets, estimator),
         tolerances=args.tolerances,
     )
-    # A job that is cancelled then undoes its writes, as after Ctrl-C.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        with progress() as on_progress:
-            added = add_case(place, draft, on_progress)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
+    with sigterm_as_ctrl_c(), progress() as on_progress:
+        added = add_case(place, draft, on_progress)
     notes += [*data.notes, *added.notes]
     print(replace(added, features=data.features, targets=data.targets, notes=notes))
     return 0

@@ -3,13 +3,12 @@
 import argparse
 import json
 import re
-import signal
 import sys
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from mlp_parity.cli.options import add_reports, write_report
+from mlp_parity.cli.options import add_reports, sigterm_as_ctrl_c, write_report
 from mlp_parity.harness.errors import HarnessError
 from mlp_parity.harness.matrix.factors import DISTRIBUTIONS, assert_versions
 
@@ -81,12 +80,8 @@ def _run(args: argparse.Namespace) -> int:
         runs.append(run)
         print(f"[{len(runs)}/{len(names)}] {run.name}: {run.conclusion[1]}", file=sys.stderr)
 
-    # A job that is cancelled then removes its environment, as after Ctrl-C.
-    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
+    with sigterm_as_ctrl_c():
         run_environments(args.config, names, args.posargs or (), announce)
-    finally:
-        signal.signal(signal.SIGTERM, previous)
     print(f"{report.table(runs)}\n\n{report.summary(runs)}")
     write_report(args.json, report.as_json(runs))
     write_report(args.markdown, report.as_markdown(runs))
