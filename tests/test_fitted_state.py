@@ -13,7 +13,7 @@ from numpy.testing import assert_array_equal
 from sklearn.base import clone, is_classifier
 
 from mlp_parity import MLPClassifier, MLPRegressor
-from mlp_parity.mlp.estimators.fitted import OWN_STATE, SKLEARN_STATE
+from mlp_parity.mlp.estimators.state import OWN_STATE, SKLEARN_STATE
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 from mlp_parity.mlp.rules.stopping import History
 from tests.realmlp.common import classifier, regressor

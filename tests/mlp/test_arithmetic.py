@@ -7,7 +7,8 @@ import torch
 from mlp_parity.mlp.engines import build_engine
 from mlp_parity.mlp.job import Table, TwinJob
 from mlp_parity.mlp.nn.optimizers import SklearnOptimizer
-from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS, Architecture
+from mlp_parity.mlp.rules.activations import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS
+from mlp_parity.mlp.rules.architecture import Architecture
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 
 

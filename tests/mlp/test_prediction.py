@@ -1,8 +1,11 @@
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 from scipy import sparse
 
-from mlp_parity import MLPClassifier
+from mlp_parity import MLPClassifier, MLPRegressor
 from mlp_parity.mlp import prediction
 from tests.support import assert_close, classification, reference_for
 
@@ -27,8 +30,24 @@ def test_many_rows_give_scikit_learns_probabilities(monkeypatch, dtype, store, i
     if in_the_kernel:
         monkeypatch.setattr(prediction, "_in_numpy", None)
     else:
-        monkeypatch.setattr(prediction, "compiled_engine_is_loaded", lambda dtype: False)
+        monkeypatch.setattr(prediction, "_kernel_pays", lambda work, dtype: False)
     many = store(3 * classification(100_001)[0].astype(dtype))
     found, expected = ours.predict_proba(many), theirs.predict_proba(many)
     assert found.dtype == expected.dtype
     assert_close(found, expected, 100 * np.finfo(found.dtype).eps)
+
+
+ONLY_PREDICTS = """
+import sys, numpy as np, mlp_parity
+model, X = mlp_parity.load(sys.argv[1]), np.random.default_rng(0).normal(size=(300_000, 3))
+first = model.predict(X)
+assert "numba" not in sys.modules
+assert np.allclose(model.predict(X), first, rtol=0, atol=1e-13)
+assert "numba" in sys.modules
+"""
+
+
+def test_a_process_loads_the_kernel_once_its_large_calls_recur(tmp_path):
+    model = MLPRegressor(hidden_layer_sizes=(64, 64), tol=1).fit(np.eye(3), np.arange(3))
+    model.save(tmp_path / "model")
+    subprocess.run([sys.executable, "-c", ONLY_PREDICTS, tmp_path / "model"], check=True)

@@ -9,7 +9,7 @@ from mlp_parity.harness.families.mlp import recorder, runner
 from mlp_parity.harness.goldens.cases import Case
 from mlp_parity.harness.goldens.tolerances import Tolerances
 from mlp_parity.harness.judging.compare import compare
-from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS
+from mlp_parity.mlp.rules.activations import HIDDEN_ACTIVATIONS
 from tests.support import ENGINES, regression
 
 TARGETS = {
@@ -23,7 +23,7 @@ TARGETS = {
 PARAMS = st.fixed_dictionaries(
     {
         "hidden_layer_sizes": st.lists(st.integers(1, 20), max_size=3),
-        "activation": st.sampled_from(HIDDEN_ACTIVATIONS),
+        "activation": st.sampled_from(list(HIDDEN_ACTIVATIONS)),
         "solver": st.sampled_from(["adam", "sgd", "lbfgs"]),
         "alpha": st.sampled_from([0, 1e-4, 2.0]),
         "batch_size": st.just("auto") | st.integers(10, 150),

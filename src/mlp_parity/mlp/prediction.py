@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mlp_parity.common.threads import for_each_in_threads, one_blas_thread
-from mlp_parity.mlp.engines import compiled_engine_is_loaded, idle_compiled_engine
+from mlp_parity.mlp.engines import compiled_engine_is_ready, idle_compiled_engine
+from mlp_parity.mlp.rules.activations import activate
 from mlp_parity.mlp.rules.architecture import Architecture, pack
-from mlp_parity.mlp.rules.forward import activate, raw_outputs
 
 Arrays = Sequence[np.ndarray]
 
@@ -18,9 +18,20 @@ _SMALLEST_BLOCK = 256
 _BLOCKS_IN_A_TASK = 8
 # NumPy holds the GIL between its loops, so only a wide network keeps many threads busy.
 _WEIGHTS_FOR_A_THREAD = 4096
-# Loading the kernel takes longer than it saves, so it serves only where a fit has loaded it.
 _ROWS_FOR_THE_KERNEL = 100_000
 _LEAST_KERNEL_TASK = 1 << 13
+# In rows × weights. Loading the kernel takes a second, which is most calls' whole time.
+_WORK_THAT_RECURS, _WORK_OF_A_LONG_CALL = 10**9, 10**11
+_work_so_far = 0
+
+
+def raw_outputs(X: Any, matrices: Arrays, biases: Arrays, hidden: str) -> np.ndarray:
+    """Return the last layer's values before the output activation. `X` is dense or CSR."""
+    values = X
+    for layer, (matrix, bias) in enumerate(zip(matrices, biases, strict=True)):
+        values = (activate(hidden, values) if layer else values) @ matrix
+        values += bias
+    return values
 
 
 def outputs_for(X: Any, matrices: Arrays, biases: Arrays, hidden: str, output: str) -> np.ndarray:
@@ -33,7 +44,8 @@ def outputs_for(X: Any, matrices: Arrays, biases: Arrays, hidden: str, output: s
     first = raw_outputs(X[:1], matrices, biases, hidden)  # It fails if the layers do not fit.
     outputs = np.empty((n_rows, first.shape[1]), first.dtype)
     task_rows, error_handling = block * _BLOCKS_IN_A_TASK, np.geterr()
-    if n_rows >= _ROWS_FOR_THE_KERNEL and compiled_engine_is_loaded(first.dtype):
+    n_weights = sum(matrix.size for matrix in matrices)
+    if n_rows >= _ROWS_FOR_THE_KERNEL and _kernel_pays(n_rows * n_weights, first.dtype):
         task_rows = block = max(task_rows, _LEAST_KERNEL_TASK)
         forward = _in_the_kernel(matrices, biases, hidden, first.dtype)
     else:
@@ -46,9 +58,17 @@ def outputs_for(X: Any, matrices: Arrays, biases: Arrays, hidden: str, output: s
                 outputs[rows] = activate(output, forward(X[rows]))
 
     # Threads that each take whole blocks also share the work that BLAS's own threads cannot.
-    useful = 2 + sum(matrix.size for matrix in matrices) // _WEIGHTS_FOR_A_THREAD
+    useful = 2 + n_weights // _WEIGHTS_FOR_A_THREAD
     for_each_in_threads(fill, range(0, n_rows, task_rows), useful)
     return outputs
+
+
+def _kernel_pays(work: int, dtype: np.dtype) -> bool:
+    """Load it for a process that keeps predicting, or for one call that outlasts the loading."""
+    global _work_so_far
+    repays_loading = _work_so_far >= _WORK_THAT_RECURS or work >= _WORK_OF_A_LONG_CALL
+    _work_so_far += work
+    return compiled_engine_is_ready(dtype, load=repays_loading)
 
 
 def _in_numpy(matrices: Arrays, biases: Arrays, hidden: str, block: int) -> Callable:

@@ -6,8 +6,9 @@ from sklearn import neural_network
 import mlp_parity
 from mlp_parity.mlp.engines.compiled import CompiledEngine
 from mlp_parity.mlp.engines.compiled import engine as engine_module
-from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS, pack
-from mlp_parity.mlp.rules.forward import raw_outputs
+from mlp_parity.mlp.prediction import raw_outputs
+from mlp_parity.mlp.rules.activations import HIDDEN_ACTIVATIONS, OUTPUT_ACTIVATIONS
+from mlp_parity.mlp.rules.architecture import pack
 from tests.mlp.compiled.jobs import (
     assert_close,
     make_job,
@@ -49,7 +50,7 @@ def test_sizes_on_either_side_of_every_vector_tile_and_block(seed, dtype):
     sizes = [1, 2, 3, 4, 5, 7, 8, 9, 15, 16, 17, 24, 31, 33, 48, 63, 65, 128, 255, 256, 257, 520]
     job = make_job(
         units=rng.choice(sizes, rng.integers(2, 5)).tolist(),
-        activation=HIDDEN_ACTIVATIONS[seed % 4],
+        activation=list(HIDDEN_ACTIVATIONS)[seed % 4],
         n_rows=int(rng.choice(sizes)),
         dtype=dtype,
         store=(np.asarray, np.asfortranarray, sparse.csr_matrix)[seed % 3],

@@ -65,7 +65,9 @@ def build_engine(name: str, job: TwinJob) -> Engine:
     return TorchEngine(job)
 
 
-def compiled_engine_is_loaded(dtype: np.dtype) -> bool:
+def compiled_engine_is_ready(dtype: np.dtype, load: bool) -> bool:
+    if load:
+        compiler_fault(_compiled_trial, dtype)
     return has_run(_compiled_trial, dtype)
 
 

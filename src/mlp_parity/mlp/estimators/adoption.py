@@ -13,9 +13,15 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlp_parity.common.saving import predicting_subclass
 from mlp_parity.mlp.estimators.classifier import MLPClassifier, labelling_of
-from mlp_parity.mlp.estimators.fitted import SKLEARN_STATE
 from mlp_parity.mlp.estimators.hooks import HOOKS, refuse_overrides
 from mlp_parity.mlp.estimators.regressor import MLPRegressor
+from mlp_parity.mlp.estimators.state import (
+    SKLEARN_STATE,
+    architecture_of,
+    keep_weights,
+    layers_of,
+    optimizer_so_far,
+)
 from mlp_parity.mlp.rules.architecture import hidden_sizes, pack
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
 
@@ -80,7 +86,7 @@ def from_sklearn(fitted: Any, **params: Any) -> MLPRegressor | MLPClassifier:
     if kind is MLPClassifier:
         state["classes_"], state["_multilabel"] = labelling_of(fitted)
     ours._import_state(state)
-    ours._keep_weights(ours._architecture(), pack(*ours._layers()))
+    keep_weights(ours, architecture_of(ours), pack(*layers_of(ours)))
     if theirs.get("_optimizer") is not None and fitted.solver != "lbfgs":
         _take_optimizer(ours, theirs["_optimizer"])
     return ours
@@ -90,7 +96,7 @@ def to_sklearn(ours: Any) -> Any:
     if subclass := predicting_subclass(type(ours)):
         raise TypeError(f"{subclass} overrides predict, so scikit-learn's class would differ.")
     theirs = _their_class(ours)()
-    names, architecture = theirs.get_params().keys(), ours._architecture()
+    names, architecture = theirs.get_params().keys(), architecture_of(ours)
     if architecture.output == "exp" and "loss" not in names:
         raise ValueError("A model with loss='poisson' needs scikit-learn 1.7 or later.")
     settings = {name: getattr(ours, name) for name in names}
@@ -131,13 +137,13 @@ def _take_optimizer(ours: Any, optimizer: Any) -> None:
 
 
 def _give_optimizer(ours: Any, theirs: Any) -> None:
-    solver, moments = ours._optimizer_so_far(pack(theirs.coefs_, theirs.intercepts_))
+    solver, moments = optimizer_so_far(ours, pack(theirs.coefs_, theirs.intercepts_))
     kind = SGDOptimizer if solver.name == "sgd" else AdamOptimizer
     optimizer = theirs._optimizer = kind(theirs.coefs_ + theirs.intercepts_, solver.initial_rate)
     for field, name in _SETTINGS[solver.name].items():
         setattr(optimizer, name, getattr(solver, field))
     for field, name in _MOMENTS[solver.name].items():
-        matrices, biases = ours._architecture().unpack(getattr(moments, field))
+        matrices, biases = architecture_of(ours).unpack(getattr(moments, field))
         setattr(optimizer, name, matrices + biases)
     if solver.name == "adam":
         optimizer.t = moments.step

@@ -1,42 +1,49 @@
-"""Fitting, for the regressor and the classifier alike. All fitted state is set from here."""
+"""What the regressor and the classifier share. `state.py` reads and sets what a fit leaves."""
 
 import copy
-import math
 import os
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import partial
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 from sklearn.utils import check_random_state, column_or_1d
+from sklearn.utils.validation import check_is_fitted
 
+from mlp_parity.common.curves import CurvesMixin
 from mlp_parity.common.frames import like_columns_of, names_as_text
 from mlp_parity.common.progress import epoch_bar
+from mlp_parity.common.saving import SavingMixin
 from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.mlp import lbfgs
 from mlp_parity.mlp.checkpoint import Checkpoint
 from mlp_parity.mlp.engines import build_engine, choose_engine
-from mlp_parity.mlp.estimators.fitted import OWN_STATE, SKLEARN_STATE, FittedMLP
-from mlp_parity.mlp.estimators.hooks import HOOKS, refuse_overrides
+from mlp_parity.mlp.estimators import state
+from mlp_parity.mlp.estimators.hooks import HOOKS, PREDICTING_HOOKS, refuse_overrides
 from mlp_parity.mlp.estimators.inputs import is_small_and_finite, overwrite_weights, validated
 from mlp_parity.mlp.estimators.reporting import advance_bar, print_epoch, warn_unless_converged
 from mlp_parity.mlp.job import Extras, Table, TwinJob
+from mlp_parity.mlp.prediction import outputs_for
 from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes, pack
 from mlp_parity.mlp.rules.batches import BatchPlan, resolve_batch_size, split_rows
 from mlp_parity.mlp.rules.optimizer import Moments, Solver
-from mlp_parity.mlp.rules.stopping import DivergenceError, History, StoppingRule
+from mlp_parity.mlp.rules.stopping import History, StoppingRule
 from mlp_parity.mlp.run import TwinRun
 from mlp_parity.mlp.training import train
 
+if TYPE_CHECKING:
+    from torch import nn
 
-class BaseMLP(FittedMLP, ABC):
+
+class BaseMLP(CurvesMixin, SavingMixin, ABC):
     """A subclass stores the parameters, and encodes the targets."""
 
     _numeric_targets: ClassVar[bool]
+    activation: str
+    out_activation_: str
 
     def fit(
         self,
@@ -88,9 +95,9 @@ class BaseMLP(FittedMLP, ABC):
             raise ValueError("Validation rows need both X_val and y_val.")
         if self.solver == "lbfgs" and (X_val is not None or checkpoint is not None):
             raise ValueError("X_val and checkpoint need epochs: use solver='adam' or 'sgd'.")
-        with self._unchanged_on_error():
+        with state.unchanged_on_error(self):
             if not self.warm_start:
-                self._forget(*SKLEARN_STATE, *OWN_STATE, "_label_binarizer")
+                state.forget(self, *state.SKLEARN_STATE, *state.OWN_STATE, "_label_binarizer")
             job, stream = self._prepare(X, y, sample_weight, incremental=False)
             matrices, biases = job.architecture.unpack(job.weights)
             if coef_init is not None:
@@ -104,7 +111,7 @@ class BaseMLP(FittedMLP, ABC):
             if X_val is not None:
                 y_val = like_columns_of(y, y_val)
                 validation = self._validation_table(job, X_val, y_val, sample_weight_val)
-            history = copy.deepcopy(self._history_so_far())
+            history = copy.deepcopy(state.history_so_far(self))
             run = self._plan_run(job, stream, history, self.max_iter, validation)
             if checkpoint is None:
                 self._train(run)
@@ -113,12 +120,61 @@ class BaseMLP(FittedMLP, ABC):
         warn_unless_converged(run)
         return self
 
+    def to_torch(self, raw: bool = False) -> "nn.Sequential":
+        """Copy the fitted network into a plain torch module, in eval mode.
+
+        Parameters
+        ----------
+        raw : bool, default=False
+            End at the last linear layer, and so give logits, or a Poisson model's logarithm.
+
+        Returns
+        -------
+        torch.nn.Sequential
+            Gives `predict` as (rows, outputs), or for a classifier `predict_proba`.
+
+        Examples
+        --------
+        >>> from mlp_parity import MLPRegressor
+        >>> MLPRegressor(hidden_layer_sizes=8, tol=1).fit([[0], [1]], [0, 1]).to_torch()[0]
+        Linear(in_features=1, out_features=8, bias=True)
+        """
+        from mlp_parity.mlp.nn.export import to_sequential
+
+        self._check_usable()
+        module: Any = to_sequential(state.architecture_of(self), pack(*state.layers_of(self)), raw)
+        if hasattr(self, "feature_names_in_"):  # `mlp_parity.predict` checks them.
+            module.feature_names_in_ = list(self.feature_names_in_)
+        return module
+
+    def to_sklearn(self) -> Any:
+        """Copy the fitted model into scikit-learn's own class, for tools that know no other.
+
+        The copy predicts the same, and its `partial_fit` goes on from the optimiser's state.
+        scikit-learn has no `dropout`, `class_weight` or custom `loss`, so it trains without them.
+
+        Returns
+        -------
+        sklearn.neural_network.MLPRegressor or sklearn.neural_network.MLPClassifier
+            Shares no array with this estimator, and loads without mlp-parity.
+
+        Examples
+        --------
+        >>> from mlp_parity import MLPRegressor
+        >>> type(MLPRegressor(tol=1).fit([[0], [1]], [0, 1]).to_sklearn())
+        <class 'sklearn.neural_network._multilayer_perceptron.MLPRegressor'>
+        """
+        from mlp_parity.mlp.estimators.adoption import to_sklearn
+
+        self._check_usable()
+        return to_sklearn(self)
+
     def _fit_one_epoch(self, X: Any, y: Any, sample_weight: Any) -> None:
         self._check_settings()
         if self.early_stopping:
             raise ValueError("partial_fit does not support early_stopping=True")
         job, stream = self._prepare(X, y, sample_weight, incremental=True)
-        self._train(self._plan_run(job, stream, self._history_so_far(), 1))
+        self._train(self._plan_run(job, stream, state.history_so_far(self), 1))
 
     def _check_settings(self) -> None:
         refuse_overrides(self, HOOKS)
@@ -129,19 +185,6 @@ class BaseMLP(FittedMLP, ABC):
             raise AttributeError("partial_fit needs a stochastic solver, and lbfgs is not one.")
         return True
 
-    @contextmanager
-    def _unchanged_on_error(self) -> Iterator[None]:
-        before = vars(self).copy()
-        try:
-            yield
-        except BaseException as error:
-            kept_progress = isinstance(error, KeyboardInterrupt) and (
-                vars(self).get("coefs_", before.get("coefs_")) is not before.get("coefs_")
-            )
-            if not kept_progress:
-                self.__dict__ = before
-            raise
-
     def _prepare(
         self, X: Any, y: Any, sample_weight: Any, incremental: bool
     ) -> tuple[TwinJob, np.random.RandomState]:
@@ -150,27 +193,27 @@ class BaseMLP(FittedMLP, ABC):
         extras = Extras(self.device, self.dropout, custom_loss, self.trainer_params)
 
         warm = hasattr(self, "coefs_")
-        X, y = self._validate(X, y, self._layers()[0][0] if warm else None)
+        X, y = self._validate(X, y, state.layers_of(self)[0][0] if warm else None)
         self.engine_ = choose_engine(self.engine, self.solver, extras, X.dtype)
         output = self._learn_targets(y, incremental)
         table = self._table(X, y, sample_weight)
         architecture = Architecture(
             (X.shape[1], *hidden, table.y.shape[1]), self.activation, output
         )
-        if warm and architecture != self._architecture():
+        if warm and architecture != state.architecture_of(self):
             raise ValueError(
-                f"Cannot go on from the fitted {self._architecture()}: the parameters and y now "
-                f"ask for {architecture}. Fit anew, without warm_start."
+                f"Cannot go on from the fitted {state.architecture_of(self)}: the parameters and "
+                f"y now ask for {architecture}. Fit anew, without warm_start."
             )
 
         # Every call makes the stream anew, so n calls of partial_fit are not one fit of n epochs.
         stream = check_random_state(self.random_state)
         if warm:
-            weights = pack(*self._layers()).astype(X.dtype, copy=False)
+            weights = pack(*state.layers_of(self)).astype(X.dtype, copy=False)
         else:
             weights = self._initial_weights(architecture, stream, X.dtype)
         if incremental and hasattr(self, "_solver"):
-            solver, moments = self._optimizer_so_far(weights)
+            solver, moments = state.optimizer_so_far(self, weights)
         else:
             solver, moments = Solver.from_params(vars(self)), Moments.at_rest(weights)
         job = TwinJob(architecture, table, float(self.alpha), weights, solver, moments, extras)
@@ -229,7 +272,7 @@ class BaseMLP(FittedMLP, ABC):
         self, architecture: Architecture, stream: np.random.RandomState, dtype: np.dtype
     ) -> np.ndarray:
         """Call `_init_coef` for each layer, with all that scikit-learn has set by then."""
-        self._keep_shape(architecture)
+        state.keep_shape(self, architecture)
         self._random_state, self.coefs_, self.intercepts_ = stream, [], []
         weights = np.empty(architecture.n_weights, dtype)
         try:
@@ -239,7 +282,7 @@ class BaseMLP(FittedMLP, ABC):
                 self.coefs_.append(matrix)
                 self.intercepts_.append(bias)
         finally:
-            self._forget("_random_state", "coefs_", "intercepts_")
+            state.forget(self, "_random_state", "coefs_", "intercepts_")
         return weights
 
     def _init_coef(self, fan_in: int, fan_out: int, dtype: np.dtype) -> tuple[Any, Any]:
@@ -247,32 +290,6 @@ class BaseMLP(FittedMLP, ABC):
         layer = Architecture((fan_in, fan_out), self.activation)
         [matrix], [bias] = layer.unpack(layer.initial_weights(self._random_state, dtype))
         return matrix, bias
-
-    def _optimizer_so_far(self, weights: np.ndarray) -> tuple[Solver, Moments]:
-        moments, kept = Moments.at_rest(weights), self._moments
-        if kept["first"].shape == weights.shape:  # Or else a user has assigned another network.
-            moments.first[:], moments.second[:] = kept["first"], kept["second"]
-            moments.step = kept["step"]
-        return Solver(**self._solver), moments
-
-    def _history_so_far(self) -> History:
-        """The curves are not copied, which would make a loop of `partial_fit` quadratic."""
-
-        def kept(name: str, default: Any) -> Any:
-            value = getattr(self, name, None)
-            if isinstance(value, np.ndarray):
-                return value.tolist()
-            return default if value is None else value
-
-        return History(
-            losses=kept("loss_curve_", []),
-            validation_losses=kept("validation_loss_curve_", []),
-            validation_scores=kept("validation_scores_", []),
-            best_loss=kept("best_loss_", math.inf),
-            best_score=kept("best_validation_score_", -math.inf),
-            stalled_epochs=kept("_no_improvement_count", 0),
-            rows_seen=kept("t_", 0),
-        )
 
     def _plan_run(
         self,
@@ -318,46 +335,57 @@ class BaseMLP(FittedMLP, ABC):
         except KeyboardInterrupt:
             # The weights so far stay usable, but a search or a script must not carry on with them.
             if run.epoch:
-                self._keep_run(run)
+                state.keep_run(self, run)
             warnings.warn("Training interrupted by user.", stacklevel=2)
             raise
-        self._keep_run(run)
+        state.keep_run(self, run)
 
     def _minimize(self, job: TwinJob) -> None:
         with epoch_bar(self.max_iter, self.progress_bar) as advance:
             engine = build_engine(self.engine_, job)
             minimum = lbfgs.minimize(engine, self.max_iter, self.max_fun, self.tol, advance)
-        self._keep_weights(job.architecture, minimum.weights)
-        self.n_iter_, self.loss_ = minimum.n_iter, minimum.loss
-        self.t_: int = getattr(self, "t_", 0)
-        self.batch_size_ = len(job.table)
-        self._forget("_solver", "_moments")
+        state.keep_minimum(self, job, minimum)
 
-    def _keep_run(self, run: TwinRun) -> None:
-        history, early_stopping = run.history, run.rule.early_stopping
-        self._keep_weights(run.job.architecture, run.final_weights())
-        self._solver, self._moments = vars(run.job.solver), vars(run.job.moments)
-        self.n_iter_, self.loss_ = run.epoch, history.losses[-1]
-        self.t_ = history.rows_seen
-        self.batch_size_ = run.plan.batch_size
-        self.loss_curve_ = history.losses
-        self.best_loss_ = None if early_stopping else history.best_loss
-        self.validation_scores_ = history.validation_scores if early_stopping else None
-        self.best_validation_score_ = history.best_score if early_stopping else None
-        self.validation_loss_curve_ = history.validation_losses or None
-        self._no_improvement_count = history.stalled_epochs
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "coefs_")
 
-    def _keep_weights(self, architecture: Architecture, weights: np.ndarray) -> None:
-        if not np.isfinite(weights).all():
-            raise DivergenceError("in its last step")
-        self._keep_shape(architecture)
-        self.coefs_, self.intercepts_ = architecture.unpack(weights)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        return tags
 
-    def _keep_shape(self, architecture: Architecture) -> None:
-        self.n_features_in_, self.n_outputs_ = architecture.units[0], architecture.units[-1]
-        self.n_layers_ = len(architecture.units)
-        self.hidden_activation_, self.out_activation_ = architecture.activation, architecture.output
+    def _check_usable(self) -> None:
+        refuse_overrides(self, PREDICTING_HOOKS)
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
 
-    def _forget(self, *names: str) -> None:
-        for name in names:
-            self.__dict__.pop(name, None)
+    def _is_small_and_valid(self, X: Any, first_matrix: np.ndarray) -> bool:
+        """scikit-learn's checks would pass X as it is, and take longer than the work on it."""
+        return (
+            is_small_and_finite(X)
+            and not hasattr(self, "feature_names_in_")
+            and X.shape[1:] == first_matrix.shape[:1]
+            and X.dtype == first_matrix.dtype
+        )
+
+    def _outputs(self, X: Any) -> np.ndarray:
+        self._check_usable()
+        matrices, biases = state.layers_of(self)
+        if not self._is_small_and_valid(X, matrices[0]):
+            checked = validated(self, X, reset=False)
+            # scikit-learn lets text and None through in some libraries' frames.
+            is_boxed = checked.dtype == object
+            X = validated(self, X, reset=False, dtype=np.float64) if is_boxed else checked
+        return outputs_for(
+            X, matrices, biases, state.hidden_activation_of(self), self.out_activation_
+        )
+
+    def _export_state(self) -> dict[str, Any]:
+        self._check_usable()
+        return state.exported(self)
+
+    def _import_state(self, saved: dict[str, Any]) -> None:
+        state.restore(self, saved)
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        super().__setstate__(state.upgraded(pickled))

@@ -19,6 +19,9 @@ from mlp_parity.mlp.estimators.parameters import (
     ROWS_TEXT,
     SHARED_CONSTRAINTS,
 )
+from mlp_parity.mlp.estimators.state import (
+    unchanged_on_error,
+)
 
 
 @with_shared_text(parameters=PARAMETERS_TEXT, attributes=ATTRIBUTES_TEXT)
@@ -198,7 +201,7 @@ class MLPClassifier(ClassifierMixin, BaseMLP):
                 "class_weight='balanced' would change with each call of partial_fit. Pass a dict, "
                 "such as one from sklearn.utils.class_weight.compute_class_weight."
             )
-        with self._unchanged_on_error():
+        with unchanged_on_error(self):
             if hasattr(self, "classes_"):
                 if classes is not None and not np.array_equal(self.classes_, np.unique(classes)):
                     raise ValueError(

@@ -7,7 +7,7 @@ from typing import Any
 from sklearn.utils._param_validation import HasMethods, Interval, Options, StrOptions
 
 from mlp_parity.mlp.engines import ENGINES
-from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS
+from mlp_parity.mlp.rules.activations import ACTIVATION_TEXT, HIDDEN_ACTIVATIONS
 from mlp_parity.mlp.rules.optimizer import SCHEDULES
 
 _COUNT = Interval(Integral, 1, None, closed="left")
@@ -46,19 +46,18 @@ SHARED_CONSTRAINTS: dict[str, list[Any]] = {
     "progress_bar": ["boolean"],
 }
 
-PARAMETERS_TEXT = """
+PARAMETERS_TEXT = f"""
     hidden_layer_sizes : int or sequence of int, default=(100,)
         The width of each hidden layer.
-    activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
-        Follows each hidden layer.
-    solver : {"adam", "sgd", "lbfgs"}, default="adam"
+    {ACTIVATION_TEXT.strip()}
+    solver : {{"adam", "sgd", "lbfgs"}}, default="adam"
         Adam and SGD take epochs of batches. L-BFGS takes all the rows at once, and of the settings
         for training uses only `alpha`, `max_iter`, `max_fun`, `tol` and `warm_start`.
     alpha : float, default=1e-4
         The loss gains alpha / 2 times the sum of the squared `coefs_`, over the batch's rows.
     batch_size : int or "auto", default="auto"
         Rows in a step; "auto" is 200, or all of them if there are fewer.
-    learning_rate : {"constant", "invscaling", "adaptive"}, default="constant"
+    learning_rate : {{"constant", "invscaling", "adaptive"}}, default="constant"
         SGD's schedule. "invscaling" divides the first rate by (rows seen + 1) ** `power_t` after
         each epoch. "adaptive" divides the rate by 5 where the fit would stop, down to 1e-6.
     learning_rate_init : float, default=1e-3
@@ -99,7 +98,7 @@ PARAMETERS_TEXT = """
     dropout : float, default=0.0
         The probability of dropping a hidden unit in training. This parameter and those below are
         not scikit-learn's, and change nothing at their defaults.
-    engine : {"auto", "compiled", "torch", "lightning"}, default="auto"
+    engine : {{"auto", "compiled", "torch", "lightning"}}, default="auto"
         What does the arithmetic; each gives the same model. "auto" takes the first of the three
         that honours every setting.
     device : str or torch.device, default="cpu"

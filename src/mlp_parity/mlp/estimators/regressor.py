@@ -17,6 +17,9 @@ from mlp_parity.mlp.estimators.parameters import (
     ROWS_TEXT,
     SHARED_CONSTRAINTS,
 )
+from mlp_parity.mlp.estimators.state import (
+    unchanged_on_error,
+)
 
 
 @with_shared_text(parameters=PARAMETERS_TEXT, attributes=ATTRIBUTES_TEXT)
@@ -126,7 +129,7 @@ class MLPRegressor(RegressorMixin, BaseMLP):
         >>> MLPRegressor().partial_fit([[0], [1]], [0, 1]).partial_fit([[2]], [2]).t_
         3
         """
-        with self._unchanged_on_error():
+        with unchanged_on_error(self):
             self._fit_one_epoch(X, y, sample_weight)
         return self
 

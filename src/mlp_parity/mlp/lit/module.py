@@ -10,6 +10,7 @@ from lightning.pytorch import strategies
 from lightning.pytorch.callbacks import BaseFinetuning
 from torch import Tensor, nn
 
+from mlp_parity.common.docstrings import with_shared_text
 from mlp_parity.common.trainer import lighten_idle_profiler
 from mlp_parity.mlp.lit.epochs import EpochKeeping
 from mlp_parity.mlp.lit.hyperparameters import Hyperparameters
@@ -19,6 +20,7 @@ from mlp_parity.mlp.nn.network import ResidualMLP
 from mlp_parity.mlp.nn.objective import Objective, squared_norm
 from mlp_parity.mlp.nn.optimizers import SklearnOptimizer, set_rate
 from mlp_parity.mlp.nn.tensors import Batch, cast, numpy_dtype
+from mlp_parity.mlp.rules.activations import ACTIVATION_TEXT
 from mlp_parity.mlp.rules.optimizer import Solver
 
 FORMAT_VERSION = 2
@@ -29,6 +31,7 @@ _SHARDING = (
 )
 
 
+@with_shared_text(activation=ACTIVATION_TEXT)
 class LitResidualRegressor(Hyperparameters, EpochKeeping):
     """A `ResidualMLP` with scikit-learn's loss, penalty and optimiser, for your own `Trainer`.
 
@@ -45,8 +48,7 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
         The number of columns of X and of y.
     hidden_layer_sizes : int or sequence of int
         The width of each hidden layer.
-    activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
-        What follows each hidden layer.
+    {activation}
     alpha : float, default=1e-4
         The strength of the penalty: ½ · alpha · ‖W‖², over each batch's real size.
     lr : float, default=1e-3

@@ -17,7 +17,7 @@ from torch import nn
 
 from mlp_parity.common.searches import chosen
 from mlp_parity.mlp.estimators.adoption import from_sklearn
-from mlp_parity.mlp.estimators.fitted import FittedMLP
+from mlp_parity.mlp.estimators.base import BaseMLP
 from mlp_parity.mlp.nn.steps import (
     ColumnPicker,
     ColumnScale,
@@ -85,7 +85,7 @@ def _model(model: Any) -> nn.Module:
     if kind is Pipeline:
         *front, last = (step for _, step in model.steps)
         return nn.Sequential(*map(_step, front), _model(last))
-    if isinstance(model, FittedMLP):
+    if isinstance(model, BaseMLP):
         return model.to_torch()
     if kind in (MLPRegressor, MLPClassifier):
         return from_sklearn(model).to_torch()

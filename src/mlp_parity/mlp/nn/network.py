@@ -10,19 +10,19 @@ import torch
 from sklearn.utils import check_random_state
 from torch import nn
 
+from mlp_parity.common.docstrings import with_shared_text
 from mlp_parity.common.torch_threads import on_own_threads
 from mlp_parity.mlp.nn.shortcut import forward_through
 from mlp_parity.mlp.nn.tensors import cast, numpy_dtype
+from mlp_parity.mlp.rules.activations import ACTIVATION_TEXT, HIDDEN_ACTIVATIONS
 from mlp_parity.mlp.rules.architecture import Architecture, hidden_sizes
 
 ACTIVATIONS: dict[str, type[nn.Module]] = {
-    "identity": nn.Identity,
-    "logistic": nn.Sigmoid,
-    "tanh": nn.Tanh,
-    "relu": nn.ReLU,
+    name: getattr(nn, each.torch_layer) for name, each in HIDDEN_ACTIVATIONS.items()
 }
 
 
+@with_shared_text(activation=ACTIVATION_TEXT)
 class ResidualMLP(nn.Module):
     """scikit-learn's network, with its initial weights for the same `random_state`.
 
@@ -34,8 +34,7 @@ class ResidualMLP(nn.Module):
         The widths of the input and of the output.
     hidden_layer_sizes : int or sequence of int
         The width of each hidden layer.
-    activation : {"relu", "tanh", "logistic", "identity"}, default="relu"
-        What follows each hidden layer: a key of `ACTIVATIONS`.
+    {activation}
     random_state : int, RandomState or None, default=None
         Draws the initial weights. None means NumPy's global generator.
     dtype : torch or NumPy dtype, default=torch.float64

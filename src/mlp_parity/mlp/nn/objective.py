@@ -12,6 +12,7 @@ from torch.nn import functional
 from mlp_parity.common.losses import call_loss
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.mlp.nn.tensors import as_tensor
+from mlp_parity.mlp.rules.activations import OUTPUT_ACTIVATIONS
 from mlp_parity.mlp.rules.scores import Scorer, Validation
 
 _mse: Any = torch._C._nn.mse_loss
@@ -46,7 +47,7 @@ class Objective:
     custom_loss: Callable[[Tensor, Tensor], Tensor] | None = None
 
     def __post_init__(self) -> None:
-        if self.output not in ("identity", "exp", "logistic", "softmax"):
+        if self.output not in OUTPUT_ACTIVATIONS:
             raise ValueError(f"No loss goes with the output activation {self.output!r}.")
 
     def sums(self, raw: Tensor, y: Tensor, weight: Tensor | None = None) -> LossSums:

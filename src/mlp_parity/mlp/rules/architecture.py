@@ -10,11 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-HIDDEN_ACTIVATIONS = ("identity", "logistic", "tanh", "relu")
-
-# Each output activation is paired with the loss whose gradient at the last layer is
-# `activation(z) - y`: squared error, Poisson deviance, binary and multinomial log loss.
-OUTPUT_ACTIVATIONS = ("identity", "exp", "logistic", "softmax")
+from mlp_parity.mlp.rules.activations import HIDDEN_ACTIVATIONS
 
 
 @dataclass(frozen=True)
@@ -46,9 +42,9 @@ class Architecture:
         return matrices, biases
 
     def initial_weights(self, stream: np.random.RandomState, dtype: DTypeLike) -> np.ndarray:
-        """Draw weights and biases uniformly in ±sqrt(6 / (fan_in + fan_out)); 2 for logistic."""
+        """Draw weights and biases uniformly in ±sqrt(gain / (fan_in + fan_out))."""
         flat = np.empty(self.n_weights, dtype)
-        gain = 2.0 if self.activation == "logistic" else 6.0
+        gain = HIDDEN_ACTIVATIONS[self.activation].gain
         for matrix, bias in zip(*self.unpack(flat), strict=True):
             bound = math.sqrt(gain / sum(matrix.shape))
             matrix[:] = stream.uniform(-bound, bound, matrix.shape)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import xlogy
 
-from mlp_parity.mlp.rules.forward import activate
+from mlp_parity.mlp.rules.activations import activate
 
 
 @dataclass(frozen=True)

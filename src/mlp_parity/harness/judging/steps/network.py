@@ -8,16 +8,8 @@ import numpy as np
 
 from mlp_parity.harness.judging.steps.problem import SINGLE
 from mlp_parity.harness.ports.watching import Pass
-from mlp_parity.mlp.rules.architecture import HIDDEN_ACTIVATIONS, Architecture
-from mlp_parity.mlp.rules.forward import activate
-
-# Each slope is taken from the port's own activation, so a ReLU is on the side where it fell.
-_SLOPES = {
-    "identity": lambda a: 1,
-    "relu": lambda a: a > 0,
-    "tanh": lambda a: 1 - a * a,
-    "logistic": lambda a: a * (1 - a),
-}
+from mlp_parity.mlp.rules.activations import HIDDEN_ACTIVATIONS, activate
+from mlp_parity.mlp.rules.architecture import Architecture
 
 
 def activation_between(before: np.ndarray, after: np.ndarray, asked: str) -> str | None:
@@ -81,8 +73,8 @@ class SeenNetwork:
             values = values @ matrix + bias
             variance += rounding * (values**2 + bias**2)
             values = activate(name, values)
-            if name in ("tanh", "logistic"):
-                variance *= np.minimum(1, _SLOPES[name](values) + 2 * np.sqrt(variance)) ** 2
+            if (rule := HIDDEN_ACTIVATIONS[name]).is_curved:
+                variance *= np.minimum(1, rule.slope(values) + 2 * np.sqrt(variance)) ** 2
         return values, np.sqrt(variance)
 
     def gradient(
@@ -108,7 +100,8 @@ class SeenNetwork:
                 break
             if name := self.activations[index - 1]:
                 delta = delta @ layer.weights.T
-                delta *= _SLOPES[name](layer.input)
+                # From the port's own activation, so a ReLU is on the side where it fell.
+                delta *= HIDDEN_ACTIVATIONS[name].slope(layer.input)
                 sizes = np.sqrt(np.square(layer.weights) @ sizes**2)
                 sizes = sizes * (norms > 0) if name == "relu" else sizes
             elif (own := seen.layers[index - 1].delta) is not None:

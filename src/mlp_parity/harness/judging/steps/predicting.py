@@ -12,7 +12,7 @@ from mlp_parity.harness.judging.steps.rows import RowFinder
 from mlp_parity.harness.judging.steps.scores import Score, Validator
 from mlp_parity.harness.judging.steps.targets import TargetFinder
 from mlp_parity.harness.ports.watching import Pass
-from mlp_parity.mlp.rules.forward import activate
+from mlp_parity.mlp.rules.activations import activate
 
 
 @dataclass(eq=False)

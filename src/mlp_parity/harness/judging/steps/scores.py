@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import logsumexp, xlogy
 
-from mlp_parity.mlp.rules.forward import activate
+from mlp_parity.mlp.rules.activations import activate
 from mlp_parity.mlp.rules.scores import Scorer
 
 TRAINING_LOSS = "the training loss"
