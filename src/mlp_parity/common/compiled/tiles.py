@@ -109,7 +109,10 @@ class _Panel:
         def finish(total: Any, address: Any, mask: Any) -> None:
             value = builder.load(total)
             value = builder.select(builder.fcmp_ordered("<", value, self.floor), self.floor, value)
-            vectors.store(value, address, mask)
+            if mask is None:
+                vectors.store(value, address)
+            else:
+                vectors.store_first(value, address, in_last)
 
         with builder.if_then(builder.icmp_signed(">", self.addend.n_rows, _index(0))):
             for_each_cell(self.addend, start)

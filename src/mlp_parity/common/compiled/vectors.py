@@ -73,6 +73,23 @@ class Vectors:
         else:
             self._masked("store", ir.VoidType(), [vector, pointer, _int32(1), mask])
 
+    def store_first(self, vector: Any, address: Any, count: Any) -> None:
+        """Lane by lane: without AVX-512, a masked store takes AMD's processors twenty cycles."""
+        if VECTOR_BYTES == 64:
+            return self.store(vector, address, self.first_lanes(count))
+        builder = self.builder
+        done = builder.append_basic_block()
+        for lane in range(self.kind.count - 1):
+            if lane:
+                following = builder.append_basic_block()
+                builder.cbranch(builder.icmp_signed(">", count, _index(lane)), following, done)
+                builder.position_at_end(following)
+            builder.store(
+                builder.extract_element(vector, _int32(lane)), builder.gep(address, [_index(lane)])
+            )
+        builder.branch(done)
+        builder.position_at_end(done)
+
     def _constants(self, values: Any) -> Any:
         return ir.VectorType(_int32, self.kind.count)([_int32(value) for value in values])
 
