@@ -14,7 +14,6 @@ from mlp_parity.common.cluster import on_dask
 from mlp_parity.common.threads import thread_share
 
 _WORTH_STARTING = 60
-_OBJECTS_BETWEEN_COLLECTIONS = 100_000
 
 
 @dataclass(frozen=True)
@@ -40,13 +39,9 @@ def _in_order(function: Callable[[Any], Any], items: Sequence[Any], jobs: int | 
 
 
 def _in_worker(caller: int, function: Callable[[Any], Any], item: Any) -> Any:
-    """Keep the collector off what a worker imports: it would walk torch's objects again and again.
-
-    That is a fifth of the imports' time. Without psutil, joblib also collects every second.
-    """
+    """Hide a worker's imports from the collector, which joblib without psutil runs each second."""
     if os.getpid() == caller:
         return function(item)
-    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     n_modules = len(sys.modules)
     result = function(item)
     if len(sys.modules) > n_modules:

@@ -201,6 +201,8 @@ def _from_checkpoint(value: Any) -> Any:
 
 
 def _differs(value: Any, earlier: Any) -> bool:
+    if value is earlier:
+        return False
     value = plain(value)
     return isinstance(value, _SCALAR) and not (isinstance(earlier, _SCALAR) and value == earlier)
 
