@@ -6,7 +6,7 @@ from torch import nn
 from torch.nn.modules import module as every_module
 from torch.nn.utils import parametrize, prune
 
-from mlp_parity import ResidualMLP
+from mlp_parity import ACTIVATIONS, ResidualMLP
 
 X = torch.linspace(-2, 2, 12, dtype=torch.float64).reshape(4, 3)
 
@@ -61,6 +61,13 @@ def test_changed_layers_count(network, change):
     assert torch.equal(ours, plain)
     gradients = (torch.autograd.grad(each.square().sum(), parameters) for each in (ours, plain))
     assert all(map(torch.equal, *gradients))
+
+
+def test_a_user_may_add_an_activation(monkeypatch, network):
+    monkeypatch.setitem(ACTIVATIONS, "gelu", nn.GELU)
+    theirs = ResidualMLP(3, 2, (8, 8), "gelu", random_state=0)
+    assert isinstance(theirs.net[1], nn.GELU)
+    assert torch.equal(theirs.net[0].weight, network.net[0].weight)
 
 
 def test_function_transforms_and_second_derivatives_work():

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mlp_parity.mlp.rules.activations import HIDDEN_ACTIVATIONS
+from mlp_parity.mlp.rules.activations import HIDDEN_ACTIVATIONS, HiddenActivation
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,8 @@ class Architecture:
     def initial_weights(self, stream: np.random.RandomState, dtype: DTypeLike) -> np.ndarray:
         """Draw weights and biases uniformly in ±sqrt(gain / (fan_in + fan_out))."""
         flat = np.empty(self.n_weights, dtype)
-        gain = HIDDEN_ACTIVATIONS[self.activation].gain
+        # A layer that a user has added to `ACTIVATIONS` gets the default.
+        gain = HIDDEN_ACTIVATIONS.get(self.activation, HiddenActivation).gain
         for matrix, bias in zip(*self.unpack(flat), strict=True):
             bound = math.sqrt(gain / sum(matrix.shape))
             matrix[:] = stream.uniform(-bound, bound, matrix.shape)
