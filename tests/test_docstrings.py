@@ -69,7 +69,8 @@ def test_every_fitted_attribute_is_documented(name):
     X, y = regression(40)
     X = pd.DataFrame(X, columns=list("abcd"))
     if name in ESTIMATORS:
-        model = ESTIMATORS[name](**{"epochs" if "Real" in name else "max_iter": 1})
+        brief = "n_members" if "Ensemble" in name else "epochs" if "Real" in name else "max_iter"
+        model = ESTIMATORS[name](**{brief: 1})
         model.fit(X, y > 0 if is_classifier(model) else y)
     else:
         model = mlp_parity.train_residual_mlp(X, y, {}, 1, max_epochs=1)

@@ -18,6 +18,12 @@ if TYPE_CHECKING:
     from mlp_parity.mlp.nn.network import ACTIVATIONS as ACTIVATIONS
     from mlp_parity.mlp.nn.network import ResidualMLP as ResidualMLP
     from mlp_parity.mlp.residual import train_residual_mlp as train_residual_mlp
+    from mlp_parity.realmlp.ensemble.estimators import (
+        RealMLPEnsembleClassifier as RealMLPEnsembleClassifier,
+    )
+    from mlp_parity.realmlp.ensemble.estimators import (
+        RealMLPEnsembleRegressor as RealMLPEnsembleRegressor,
+    )
     from mlp_parity.realmlp.estimators import RealMLPClassifier as RealMLPClassifier
     from mlp_parity.realmlp.estimators import RealMLPRegressor as RealMLPRegressor
 
@@ -38,6 +44,8 @@ _HOMES = {
     "from_sklearn": "mlp.estimators.adoption",
     "RealMLPClassifier": "realmlp.estimators",
     "RealMLPRegressor": "realmlp.estimators",
+    "RealMLPEnsembleClassifier": "realmlp.ensemble.estimators",
+    "RealMLPEnsembleRegressor": "realmlp.ensemble.estimators",
     "load": "common.saving",
     "on_dask": "common.cluster",
     "freeze": "harness.intake.freeze",

@@ -86,8 +86,8 @@ def test_newer_foreign_and_mismatched_files_are_refused(path):
         MLPClassifier.load(path)
     with safe_open(path, "numpy") as file:
         metadata = file.metadata()
-    safetensors.numpy.save_file({}, path, metadata | {"format_version": "3"})
-    with pytest.raises(ValueError, match=r"format version 3, newer.*Upgrade"):
+    safetensors.numpy.save_file({}, path, metadata | {"format_version": "99"})
+    with pytest.raises(ValueError, match=r"format version 99, newer.*Upgrade"):
         mlp_parity.load(path)
     safetensors.numpy.save_file({"w": X}, path)
     with pytest.raises(ValueError, match="not a model saved by mlp-parity"):

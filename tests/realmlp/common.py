@@ -5,6 +5,9 @@ import pandas as pd
 
 from mlp_parity import RealMLPClassifier, RealMLPRegressor
 
+NOT_LIKE_REPEATING = {
+    "check_sample_weight_equivalence_on_dense_data": "Repeats change the hold-out and the scaling."
+}
 SMALL = {"epochs": 8, "batch_size": 32, "n_hidden_layers": 2, "hidden_width": 16, "random_state": 0}
 
 

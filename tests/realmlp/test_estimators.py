@@ -17,16 +17,12 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mlp_parity
 from mlp_parity import RealMLPClassifier, RealMLPRegressor
-from tests.realmlp.common import classifier, labels_of, regressor
-
-NOT_LIKE_REPEATING = "Repeated rows change the hold-out and the scaling."
+from tests.realmlp.common import NOT_LIKE_REPEATING, classifier, labels_of, regressor
 
 
 @parametrize_with_checks(
     [regressor(epochs=12), classifier(epochs=12)],
-    expected_failed_checks=lambda _: {
-        "check_sample_weight_equivalence_on_dense_data": NOT_LIKE_REPEATING
-    },
+    expected_failed_checks=lambda _: NOT_LIKE_REPEATING,
 )
 def test_scikit_learn_check(estimator, check):
     check(estimator)

@@ -6,6 +6,7 @@ from decimal import Decimal
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 from tests.realmlp.common import classifier, labels_of, regressor
@@ -224,3 +225,18 @@ def test_labels_of_any_dtype(X, y, dtype):
     assert classifier().fit(X, labels).score(X, labels_of(y)) > 0.8
     with pytest.raises(ValueError, match=r"y contains a missing value .* row 2"):
         classifier().fit(X, labels.mask(labels.index == 2))
+
+
+def test_ranks_ignore_a_columns_scale_and_keep_its_order():
+    x = np.r_[np.zeros(64), np.arange(1.0, 64), np.nan]
+    X = np.c_[x, np.exp(x), np.full(128, 7), np.full(128, np.nan)]
+    model = regressor(rank_numbers=True, validation_fraction=0).fit(X, np.nan_to_num(x))
+    table = torch.tensor(X, requires_grad=True)
+    module = model.to_torch()
+    scaled = module.members[0].features(table)[0].detach().numpy()
+    assert (np.diff(scaled[63:127, :2], axis=0) > 0).all()
+    assert np.abs(scaled[:, 0] - scaled[:, 1]).mean() < 0.02
+    assert not scaled[:, 2:4].any()
+    assert not scaled[-1, :2].any()
+    module(table).sum().backward()
+    assert table.grad.isfinite().all()

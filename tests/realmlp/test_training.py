@@ -12,7 +12,7 @@ from torch.nn import functional
 from mlp_parity.realmlp.model import initialisation
 from mlp_parity.realmlp.training.history import MemberHistory
 from mlp_parity.realmlp.training.losses import SmoothedLoss
-from mlp_parity.realmlp.training.randomness import split_rows
+from mlp_parity.realmlp.training.splits import split_rows
 from tests.realmlp.common import classifier, labels_of, regressor
 
 

@@ -1,7 +1,7 @@
 """The progress bar of a fit."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any
 
@@ -31,3 +31,12 @@ def epoch_bar(total: int, enabled: bool) -> Iterator[Callable[[float], None]]:
     finally:
         if bar.shown is not None:
             bar.shown.close()
+
+
+@contextmanager
+def member_bar(total: int | None, enabled: bool) -> Iterator[Callable[[], object] | None]:
+    """Yield a function to call as each member of an ensemble is trained, or None."""
+    from tqdm.auto import tqdm
+
+    with tqdm(total=total, unit="member") if enabled else nullcontext() as bar:
+        yield None if bar is None else bar.update

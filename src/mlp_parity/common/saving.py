@@ -9,7 +9,14 @@ from sklearn.utils.validation import check_is_fitted
 
 from mlp_parity.common.archive import read_archive, storable, write_archive
 
-_ESTIMATORS = ("MLPRegressor", "MLPClassifier", "RealMLPRegressor", "RealMLPClassifier")
+_ESTIMATORS = (
+    "MLPRegressor",
+    "MLPClassifier",
+    "RealMLPRegressor",
+    "RealMLPClassifier",
+    "RealMLPEnsembleRegressor",
+    "RealMLPEnsembleClassifier",
+)
 
 
 class SavingMixin(BaseEstimator):
@@ -108,7 +115,7 @@ def load(path: str | os.PathLike[str]) -> Any:
 
     Returns
     -------
-    MLPRegressor, MLPClassifier, RealMLPRegressor or RealMLPClassifier
+    estimator
         Fitted, and of the class that was saved.
 
     Examples

@@ -1,6 +1,7 @@
-"""What the regressor and the classifier share."""
+"""What every RealMLP estimator shares: the signature of `fit`, and the fitted model."""
 
 import copy
+from contextlib import nullcontext
 from dataclasses import asdict
 from numbers import Integral
 from typing import Any, ClassVar, Self
@@ -8,49 +9,33 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from mlp_parity.common.curves import CurvesMixin
-from mlp_parity.common.devices import resolve_device
 from mlp_parity.common.saving import SavingMixin
-from mlp_parity.common.weights import checked_sample_weight
 from mlp_parity.realmlp.model.ensemble import Ensemble, ScaledNetwork
 from mlp_parity.realmlp.model.heads import Head
 from mlp_parity.realmlp.prediction import predict_table
-from mlp_parity.realmlp.recipe import (
-    AT_LEAST_ONE,
-    DEFAULT_BETAS,
-    FRACTION,
-    RECIPE_CONSTRAINTS,
-    Recipe,
-)
+from mlp_parity.realmlp.recipe import AT_LEAST_ONE, Recipe
 from mlp_parity.realmlp.tables.columns import Column
 from mlp_parity.realmlp.tables.encoder import TableEncoder
-from mlp_parity.realmlp.tables.reading import RawTable, read_table
+from mlp_parity.realmlp.tables.reading import read_table
 from mlp_parity.realmlp.training.history import MemberHistory
-from mlp_parity.realmlp.training.job import RealMLPJob, Rows
-from mlp_parity.realmlp.training.losses import SmoothedLoss
-from mlp_parity.realmlp.training.members import start_run, train_members
+from mlp_parity.realmlp.training.scoring import quiet_scoring
 
 
 class BaseRealMLP(CurvesMixin, SavingMixin):
-    """A subclass supplies the target's encoding, the head and the loss."""
+    """One subclass says how the members are trained, and another what they predict."""
 
-    _parameter_constraints: ClassVar[dict[str, list[Any]]] = RECIPE_CONSTRAINTS | {
+    _parameter_constraints: ClassVar[dict[str, list[Any]]] = {
+        "validation_metric": [str, callable, None],
         "categorical_features": ["array-like", None],
-        "validation_fraction": [FRACTION],
-        "n_members": [AT_LEAST_ONE],
         "n_jobs": [Integral, None],
-        "optimizer": [callable, None],
-        "loss": [callable, None],
-        "callbacks": [list, tuple, None],
         "device": [str, torch.device],
         "progress_bar": ["boolean"],
         "random_state": ["random_state"],
     }
-    # The gate puts a run that shows its steps here.
-    _start_run: Any = staticmethod(start_run)
 
     def fit(
         self,
@@ -60,6 +45,7 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         *,
         X_val: Any = None,
         y_val: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Train afresh. A failure leaves an earlier fit in place.
 
@@ -72,7 +58,9 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         sample_weight : array-like of shape (rows,), optional
             Weights the loss and the validation error. Rows of weight 0 are left out.
         X_val, y_val : like `X` and `y`, optional
-            Rows that choose the epoch. With them, every row of `X` is trained on.
+            Rows to hold out in place of a part of `X`, all of which is then trained on.
+        groups : array-like of shape (rows,), optional
+            A label for each row. Rows with the same label stay on one side of each split.
 
         Returns
         -------
@@ -85,10 +73,9 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         >>> RealMLPRegressor(epochs=2).fit(X, y, X_val=[[2.0, "b"]], y_val=[2]).n_iter_
         2
         """
-        job, encoder, target = self._plan(X, y, sample_weight, X_val, y_val)
-        trained = train_members(job, self._start_run, self.n_jobs, self.progress_bar)
-        members, histories = zip(*trained, strict=True)
-        self._adopt(job.recipe, encoder, target, Ensemble(members), list(histories))
+        self._validate_params()
+        with nullcontext() if self.validation_metric is None else quiet_scoring():
+            self._fit(X, y, sample_weight, X_val, y_val, groups)
         return self
 
     def encode(self, X: Any) -> np.ndarray:
@@ -134,85 +121,19 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         check_is_fitted(self)
         return copy.deepcopy(self._model)
 
+    def _shaped(self, predictions: np.ndarray) -> np.ndarray:
+        return predictions
+
     def _predict(self, X: Any) -> np.ndarray:
         table = self.encode(X)
         if not AT_LEAST_ONE.is_satisfied_by(self.batch_size_predict):
             self._validate_params()
-        return predict_table(self._model, table, self.batch_size_predict)
-
-    def _plan(
-        self, X: Any, y: Any, sample_weight: Any, X_val: Any, y_val: Any
-    ) -> tuple[RealMLPJob, TableEncoder, Any]:
-        self._check_settings()
-        recipe = Recipe.of(self.get_params(deep=False))
-        objective, device = self._objective(), resolve_device(self.device)
-        if y is None:
-            raise ValueError("RealMLP requires y to be passed, but the target y is None.")
-        if (X_val is None) != (y_val is None):
-            raise ValueError("Pass X_val and y_val together, or neither.")
-
-        table = read_table(X, with_dtypes=True)
-        held = None if X_val is None else read_table(X_val, with_dtypes=True)
-        encoder = TableEncoder.learn(table, held, self.categorical_features)
-        target, encoded_y, encoded_y_val = self._read_targets(y, y_val)
-        weight = checked_sample_weight(sample_weight, table.n_rows)
-        if weight is not None and weight.min() < 0:
-            raise ValueError("Negative values in data passed to sample_weight.")
-        rows = self._rows(encoder, table, encoded_y, weight, "")
-        class_weights = self._class_weights(target, encoded_y, weight)
-        validation = None
-        if held is not None:
-            validation = self._rows(encoder, held, encoded_y_val, None, "_val").weighted(
-                class_weights
-            )
-        job = RealMLPJob(
-            recipe=recipe,
-            columns=encoder.columns,
-            head=self._head(target),
-            objective=objective,
-            has_custom_loss=self.loss is not None,
-            rows=rows.weighted(class_weights),
-            validation=validation,
-            validation_fraction=float(self.validation_fraction),
-            seed=self._seed(),
-            n_members=int(self.n_members),
-            device=device,
-            optimizer=self.optimizer,
-            callbacks=list(self.callbacks or ()),
-        )
-        return job, encoder, target
-
-    def _check_settings(self) -> None:
-        self._validate_params()
-        if self.optimizer is not None and tuple(self.betas) != DEFAULT_BETAS:
-            raise ValueError("betas is for the built-in Adam. Give your optimizer its own betas.")
-        if isinstance(self.loss, type):
-            raise ValueError(f"loss must be an instance, such as {self.loss.__name__}().")
-
-    def _rows(
-        self, encoder: TableEncoder, table: RawTable, y: np.ndarray, weight: Any, suffix: str
-    ) -> Rows:
-        if table.n_rows != len(y):
-            raise ValueError(
-                f"X{suffix} and y{suffix} have inconsistent numbers of samples: "
-                f"{table.n_rows} and {len(y)}."
-            )
-        return Rows(encoder.encode(table, type(self).__name__), y, weight, weight)
-
-    def _seed(self) -> int:
-        if isinstance(self.random_state, Integral):
-            return int(self.random_state)
-        return int(check_random_state(self.random_state).randint(0, 2**31 - 1))
+        return self._shaped(predict_table(self._model, table, self.batch_size_predict))
 
     def _adopt(
-        self,
-        recipe: Recipe,
-        encoder: TableEncoder,
-        target: Any,
-        model: Ensemble,
-        histories: list[MemberHistory],
+        self, encoder: TableEncoder, target: Any, model: Ensemble, histories: list[MemberHistory]
     ) -> None:
-        self._recipe, self._encoder, self._target = recipe, encoder, target
+        self._encoder, self._target = encoder, target
         self._model, self.histories_ = model.eval(), histories
         self._publish_target(target)
         names = [column.name for column in encoder.columns]
@@ -230,27 +151,31 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
 
     def _export_state(self) -> dict[str, Any]:
         return {
-            "recipe": asdict(self._recipe),
+            "recipes": [asdict(member.recipe) for member in self._model.members],
+            "member_weights": self._model.weights,
             "encoder": asdict(self._encoder),
             "target": self._target,
-            "weights": {name: value.numpy() for name, value in self._model.state_dict().items()},
+            "weights": _arrays_of(self._model),
             "histories": [asdict(history) for history in self.histories_],
         }
 
     def _import_state(self, state: dict[str, Any]) -> None:
-        recipe, target = Recipe(**state["recipe"]), state["target"]
+        target = state["target"]
         columns = tuple(Column(**column) for column in state["encoder"]["columns"])
         histories = [MemberHistory(**history) for history in state["histories"]]
-        model = Ensemble(ScaledNetwork(recipe, columns, self._head(target)) for _ in histories)
+        # Before format 3, the members had one recipe and equal weights.
+        recipes = state.get("recipes") or [state["recipe"]] * len(histories)
+        members = (ScaledNetwork(Recipe(**each), columns, self._head(target)) for each in recipes)
+        model = Ensemble(members, state.get("member_weights"))
         model.load_state_dict({name: torch.tensor(each) for name, each in state["weights"].items()})
         encoder = TableEncoder(columns, state["encoder"]["named"])
-        self._adopt(recipe, encoder, target, model, histories)
+        self._adopt(encoder, target, model, histories)
 
     def __getstate__(self) -> dict[str, Any]:
         """Hold arrays in place of modules: skops can store those, and equal models hash alike."""
         state = dict(super().__getstate__())
         if self.__sklearn_is_fitted__():
-            for rebuilt in ("_recipe", "_encoder", "_target", "_model", "histories_"):
+            for rebuilt in ("_encoder", "_target", "_model", "histories_"):
                 del state[rebuilt]
             state["_exported"] = self._export_state()
         return state
@@ -258,6 +183,14 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = dict(state)
         exported = state.pop("_exported", None)
+        if "_model" in state:  # The first release pickled the modules themselves.
+            exported = {
+                "recipe": vars(state.pop("_recipe")),
+                "encoder": asdict(state.pop("_encoder")),
+                "target": state.pop("_target"),
+                "weights": _arrays_of(state.pop("_model")),
+                "histories": list(map(vars, state.pop("histories_"))),
+            }
         super().__setstate__(state)
         if exported is not None:
             self._import_state(exported)
@@ -271,8 +204,8 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         tags.input_tags.allow_nan = True
         return tags
 
-    def _read_targets(self, y: Any, y_val: Any) -> tuple[Any, np.ndarray, Any]:
-        """Return a description of the target that can be saved, and `y` and `y_val` encoded."""
+    def _fit(self, X: Any, y: Any, weight: Any, X_val: Any, y_val: Any, groups: Any) -> None:
+        """Train, and pass the result to `_adopt`."""
         raise NotImplementedError
 
     def _publish_target(self, target: Any) -> None:
@@ -281,8 +214,6 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
     def _head(self, target: Any) -> Head:
         raise NotImplementedError
 
-    def _objective(self) -> SmoothedLoss:
-        raise NotImplementedError
 
-    def _class_weights(self, target: Any, y: np.ndarray, weight: Any) -> np.ndarray | None:
-        return None
+def _arrays_of(model: Ensemble) -> dict[str, np.ndarray]:
+    return {name: value.numpy() for name, value in model.state_dict().items()}

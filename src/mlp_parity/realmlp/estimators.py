@@ -1,28 +1,41 @@
 """RealMLP-TD as a scikit-learn regressor and classifier."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from sklearn.base import ClassifierMixin, MultiOutputMixin, RegressorMixin
 from sklearn.utils._param_validation import StrOptions
 from torch.nn import functional
 
 from mlp_parity.common.docstrings import with_shared_text
 from mlp_parity.common.params import store_arguments
 from mlp_parity.common.weights import weight_of_each_class
-from mlp_parity.realmlp.base import BaseRealMLP
-from mlp_parity.realmlp.model.heads import ClassHead, RegressionHead
+from mlp_parity.realmlp.model.heads import RegressionHead
 from mlp_parity.realmlp.recipe import DEFAULT_BETAS, FRACTION
+from mlp_parity.realmlp.single import SingleRealMLP
 from mlp_parity.realmlp.tables.targets import read_labels, read_values
-from mlp_parity.realmlp.texts import ATTRIBUTES_TEXT, PARAMETERS_TEXT, ROWS_TEXT, SUMMARY_TEXT
+from mlp_parity.realmlp.tasks import ClassPredictor, ValuePredictor
+from mlp_parity.realmlp.texts import (
+    ATTRIBUTES_TEXT,
+    CLASS_WEIGHT_TEXT,
+    COMMON_PARAMETERS_TEXT,
+    PARAMETERS_TEXT,
+    SUMMARY_TEXT,
+)
 from mlp_parity.realmlp.training.losses import Loss, SmoothedLoss, is_cross_entropy
 from mlp_parity.realmlp.training.optimizer import MakeOptimizer
 
+_TEXTS = {
+    "summary": SUMMARY_TEXT,
+    "parameters": PARAMETERS_TEXT,
+    "common_parameters": COMMON_PARAMETERS_TEXT,
+    "attributes": ATTRIBUTES_TEXT,
+}
 
-@with_shared_text(summary=SUMMARY_TEXT, parameters=PARAMETERS_TEXT, attributes=ATTRIBUTES_TEXT)
-class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
+
+@with_shared_text(**_TEXTS)
+class RealMLPRegressor(ValuePredictor, SingleRealMLP):
     """A tabular MLP with tuned defaults, for one numeric target or several.
 
     {summary}
@@ -42,6 +55,7 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
         called as `loss(outputs, targets)`, both standardised and of shape (rows, targets). With
         weights, a function of your own must return a value for each row.
     {parameters}
+    {common_parameters}
 
     Attributes
     ----------
@@ -60,7 +74,7 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
     """
 
     _saved_as = "RealMLPRegressor"
-    _parameter_constraints: ClassVar = BaseRealMLP._parameter_constraints | {
+    _parameter_constraints: ClassVar = SingleRealMLP._parameter_constraints | {
         "normalize_output": ["boolean"],
         "clamp_output": ["boolean"],
     }
@@ -69,6 +83,7 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
         self,
         *,
         epochs: int = 256,
+        passes_per_epoch: int = 1,
         batch_size: int = 256,
         batch_size_predict: int = 1024,
         drop_last: bool = True,
@@ -92,12 +107,14 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
         plr_sigma: float = 0.1,
         plr_hidden_1: int = 16,
         plr_hidden_2: int = 4,
+        rank_numbers: bool = False,
         max_one_hot_cat_size: int = 9,
         embedding_size: int = 8,
         normalize_output: bool = True,
         clamp_output: bool = True,
         categorical_features: Sequence[Any] | None = None,
         validation_fraction: float = 0.2,
+        validation_metric: str | Callable[..., float] | None = None,
         patience: int | None = None,
         min_delta: float = 0.0,
         n_members: int = 1,
@@ -111,32 +128,8 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
     ) -> None:
         store_arguments(self, locals())
 
-    @with_shared_text(X=ROWS_TEXT)
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict each row's values.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of float64
-            Shaped like the `y` that was fitted.
-
-        Examples
-        --------
-        >>> from mlp_parity import RealMLPRegressor
-        >>> RealMLPRegressor(epochs=1).fit([["a"], ["b"]], [[0, 1], [1, 0]]).predict([["a"]]).shape
-        (1, 2)
-        """
-        return self._predict(X).reshape(-1, *self._target)
-
     def _read_targets(self, y: Any, y_val: Any) -> tuple[tuple[int, ...], np.ndarray, Any]:
         return read_values(y, y_val)
-
-    def _publish_target(self, row_shape: tuple[int, ...]) -> None:
-        self.n_outputs_ = int(np.prod(row_shape))
 
     def _head(self, row_shape: tuple[int, ...]) -> RegressionHead:
         return RegressionHead(int(np.prod(row_shape)), self.normalize_output, self.clamp_output)
@@ -145,8 +138,8 @@ class RealMLPRegressor(MultiOutputMixin, RegressorMixin, BaseRealMLP):
         return SmoothedLoss(functional.mse_loss if self.loss is None else self.loss)
 
 
-@with_shared_text(summary=SUMMARY_TEXT, parameters=PARAMETERS_TEXT, attributes=ATTRIBUTES_TEXT)
-class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
+@with_shared_text(**_TEXTS, class_weight=CLASS_WEIGHT_TEXT)
+class RealMLPClassifier(ClassPredictor, SingleRealMLP):
     """A tabular MLP with tuned defaults, for two classes or more.
 
     {summary}
@@ -160,13 +153,13 @@ class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
     ls_eps : float, default=0.1
         Label smoothing: the loss is 1 − `ls_eps` times the cross-entropy with the labels, plus
         `ls_eps` times that with equal probabilities. The second term ignores class weights.
-    class_weight : dict or "balanced", optional
-        A weight for each label, in the loss and in the validation error.
+    {class_weight}
     loss : callable, optional
         A torch loss in place of the cross-entropy, both to train and to choose the epoch. It is
         called as `loss(logits, class_positions)`, and unless it is a cross-entropy needs
         `ls_eps=0`. With weights, a function of your own must return a value for each row.
     {parameters}
+    {common_parameters}
 
     Attributes
     ----------
@@ -185,7 +178,7 @@ class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
     """
 
     _saved_as = "RealMLPClassifier"
-    _parameter_constraints: ClassVar = BaseRealMLP._parameter_constraints | {
+    _parameter_constraints: ClassVar = SingleRealMLP._parameter_constraints | {
         "ls_eps": [FRACTION],
         "class_weight": [Mapping, StrOptions({"balanced"}), None],
     }
@@ -194,6 +187,7 @@ class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
         self,
         *,
         epochs: int = 256,
+        passes_per_epoch: int = 1,
         batch_size: int = 256,
         batch_size_predict: int = 1024,
         drop_last: bool = True,
@@ -217,12 +211,14 @@ class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
         plr_sigma: float = 0.1,
         plr_hidden_1: int = 16,
         plr_hidden_2: int = 4,
+        rank_numbers: bool = False,
         max_one_hot_cat_size: int = 9,
         embedding_size: int = 8,
         ls_eps: float = 0.1,
         class_weight: str | Mapping[Any, float] | None = None,
         categorical_features: Sequence[Any] | None = None,
         validation_fraction: float = 0.2,
+        validation_metric: str | Callable[..., float] | None = None,
         patience: int | None = None,
         min_delta: float = 0.0,
         n_members: int = 1,
@@ -236,59 +232,8 @@ class RealMLPClassifier(ClassifierMixin, BaseRealMLP):
     ) -> None:
         store_arguments(self, locals())
 
-    @with_shared_text(X=ROWS_TEXT)
-    def predict_proba(self, X: Any) -> np.ndarray:
-        """Predict the probability of each class, as the mean of the members'.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (rows, classes)
-            In the order of `classes_`.
-
-        Examples
-        --------
-        >>> from mlp_parity import RealMLPClassifier
-        >>> model = RealMLPClassifier(epochs=64, random_state=0).fit([[0], [1]] * 9, ["a", "b"] * 9)
-        >>> model.predict_proba([[1]]).shape
-        (1, 2)
-        """
-        return self._predict(X)
-
-    @with_shared_text(X=ROWS_TEXT)
-    def predict(self, X: Any) -> np.ndarray:
-        """Predict each row's most probable class.
-
-        Parameters
-        ----------
-        {X}
-
-        Returns
-        -------
-        ndarray of shape (rows,)
-            Labels from `classes_`.
-
-        Examples
-        --------
-        >>> from mlp_parity import RealMLPClassifier
-        >>> model = RealMLPClassifier(epochs=64, random_state=0).fit([[0], [1]] * 9, ["a", "b"] * 9)
-        >>> model.predict([[1], [0]]).tolist()
-        ['b', 'a']
-        """
-        best = self._predict(X).argmax(axis=1)
-        return self.classes_[best]
-
     def _read_targets(self, y: Any, y_val: Any) -> tuple[np.ndarray, np.ndarray, Any]:
         return read_labels(y, y_val)
-
-    def _publish_target(self, classes: np.ndarray) -> None:
-        self.classes_ = classes
-
-    def _head(self, classes: np.ndarray) -> ClassHead:
-        return ClassHead(len(classes))
 
     def _objective(self) -> SmoothedLoss:
         if self.ls_eps and not is_cross_entropy(self.loss):

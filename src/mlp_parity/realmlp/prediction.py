@@ -19,17 +19,16 @@ _MOST_THREADS = 8
 def predict_table(model: Ensemble, table: np.ndarray, chunk_rows: int) -> np.ndarray:
     """What `model(table)` gives. In the kernels, no row's result depends on its neighbours."""
     members = [(member, _forward_pass(member.network, len(table))) for member in model.members]
-    predictions = np.zeros((len(table), members[0][0].head.n_outputs))
+    predictions = np.empty((len(table), members[0][0].head.n_outputs))
 
     def fill(start: int) -> None:
         rows = slice(start, start + chunk_rows)
         with torch_threads(), torch.inference_mode():
             chunk = torch.tensor(table[rows])
-            for member, forward in members:
-                predictions[rows] += member.head(forward(*member.features(chunk))).numpy()
+            each = (member.head(forward(*member.features(chunk))) for member, forward in members)
+            predictions[rows] = model.combine(each).numpy()
 
     for_each_in_threads(fill, range(0, len(table), chunk_rows), _MOST_THREADS)
-    predictions /= len(members)
     return predictions
 
 

@@ -18,6 +18,7 @@ _SCHEDULE = StrOptions(set(SCHEDULES))
 
 RECIPE_CONSTRAINTS: dict[str, list[Any]] = {
     "epochs": [AT_LEAST_ONE],
+    "passes_per_epoch": [AT_LEAST_ONE],
     "batch_size": [AT_LEAST_ONE],
     "batch_size_predict": [AT_LEAST_ONE],
     "drop_last": ["boolean"],
@@ -41,6 +42,7 @@ RECIPE_CONSTRAINTS: dict[str, list[Any]] = {
     "plr_sigma": [_NOT_NEGATIVE],
     "plr_hidden_1": [AT_LEAST_ONE],
     "plr_hidden_2": [AT_LEAST_ONE],
+    "rank_numbers": ["boolean"],
     "max_one_hot_cat_size": [Integral],
     "embedding_size": [AT_LEAST_ONE],
     "patience": [AT_LEAST_ONE, None],
@@ -80,6 +82,9 @@ class Recipe:
     embedding_size: int
     patience: int | None
     min_delta: float
+    # Files before format 3 lack these.
+    passes_per_epoch: int = 1
+    rank_numbers: bool = False
 
     @classmethod
     def of(cls, params: dict[str, Any]) -> Self:

@@ -1,4 +1,4 @@
-"""What the regressor's and the classifier's docstrings share."""
+"""What the estimators' docstrings share."""
 
 SUMMARY_TEXT = """
     This is RealMLP-TD (Holzmüller, Grinsztajn and Steinwart, 2024). It takes tables as they come,
@@ -10,6 +10,8 @@ PARAMETERS_TEXT = """
     epochs : int, default=256
         Passes over the training rows. The schedules stretch over them, so fewer is the way to
         save time.
+    passes_per_epoch : int, default=1
+        Make each epoch this many passes. On a small table, validating costs as much as a pass.
     batch_size : int, default=256
         Rows in a step.
     batch_size_predict : int, default=1024
@@ -45,16 +47,18 @@ PARAMETERS_TEXT = """
         The spread of its initial frequencies.
     plr_hidden_1, plr_hidden_2 : int, default=16 and 4
         Its periodic features and its outputs, for each column.
+    rank_numbers : bool, default=False
+        Replace each number by the normal score of its rank, which evens out a skewed column.
     max_one_hot_cat_size : int, default=9
         A category with fewer levels than this is one-hot coded, and others are embedded. If it is
         negative, all are one-hot coded.
     embedding_size : int, default=8
         The width of a category's embedding.
-    categorical_features : list of names, of positions or of a flag for each column, optional
-        Columns to read as categories whatever they hold, such as numeric codes.
     validation_fraction : float, default=0.2
         The share of rows held out to choose the epoch, unless `fit` is given `X_val`. With 0, all
         rows are trained on and the last epoch is kept.
+    validation_metric : str or scorer, optional
+        A scikit-learn scorer or its name, which then chooses the epoch and counts for `patience`.
     patience : int, optional
         Stop after this many epochs without a gain on the held-out rows. A small value tends to
         stop before the best cycle of the default schedule.
@@ -62,20 +66,30 @@ PARAMETERS_TEXT = """
         A gain must exceed this to count for `patience`.
     n_members : int, default=1
         Average this many networks, each with its own seed and hold-out.
-    n_jobs : int, optional
-        joblib's workers for the members; by default a thread for each core. The result is the same.
     optimizer : callable, optional
         Called with the parameter groups, it returns a `torch.optim.Optimizer` to use in place of
         Adam. Its rate is replaced by `lr`'s schedule, and it may have no weight decay of its own.
     callbacks : list of lightning.Callback, optional
         With these a Lightning `Trainer` drives the same steps. It logs `train_loss`, `val_loss`
         and `val_error`, and its module's `model` is the network.
-    device : str or torch.device, default="cpu"
-        Where to train. The fitted model always predicts on the CPU.
     progress_bar : bool, default=False
         Show a bar over the epochs.
+"""
+
+COMMON_PARAMETERS_TEXT = """
+    categorical_features : list of names, of positions or of a flag for each column, optional
+        Columns to read as categories whatever they hold, such as numeric codes.
+    n_jobs : int, optional
+        joblib's workers for the members; by default a thread for each core. The result is the same.
+    device : str or torch.device, default="cpu"
+        Where to train. The fitted model always predicts on the CPU.
     random_state : int, numpy.random.RandomState or None, default=None
         Decides the hold-out, the initial weights, the shuffles and dropout.
+"""
+
+CLASS_WEIGHT_TEXT = """
+    class_weight : dict or "balanced", optional
+        A weight for each label, in the loss and in the validation error. A scorer gets none.
 """
 
 ATTRIBUTES_TEXT = """
@@ -92,7 +106,8 @@ ATTRIBUTES_TEXT = """
     validation_loss_curve_, validation_errors_ : list of float or None
         Its loss and its error (RMSE, or the share misclassified) on the held-out rows.
     histories_ : list
-        For each member, its `losses`, `validation_losses`, `validation_errors` and `best_epoch`.
+        For each member, its `losses`, `validation_losses`, `validation_errors`, `best_epoch` and,
+        with `validation_metric`, its `validation_scores`.
 """
 
 ROWS_TEXT = """

@@ -73,8 +73,7 @@ class CompiledRun(MemberRun):
             yield
 
     def train_epoch(self) -> Iterator[None]:
-        order = self.stream.batch_order(len(self.training.target)).numpy()
-        order = order[: self.steps_per_epoch * self.batch_size]
+        order = self.epoch_order().numpy()[: self.steps_per_epoch * self.batch_size]
         rows_in_a_call = self.batch_size * max(1, _WORK_IN_A_CALL // self._step_work)
         for start in range(0, len(order), rows_in_a_call):
             self.take_steps(order[start : start + rows_in_a_call])

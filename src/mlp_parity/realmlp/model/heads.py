@@ -20,6 +20,24 @@ class Head(nn.Module):
     def error(self, outputs: Tensor, y: Tensor, weight: Tensor | None) -> float:
         raise NotImplementedError
 
+    def calibration(self) -> nn.Module:
+        """A map from predictions to predictions, which changes nothing until it is fitted."""
+        raise NotImplementedError
+
+
+class Sharpening(nn.Module):
+    """Raises probabilities to a power, which is 1 over a temperature, and normalises each row."""
+
+    power: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("power", torch.ones((), dtype=torch.float64))
+
+    def forward(self, probabilities: Tensor) -> Tensor:
+        powers = probabilities**self.power
+        return powers / powers.sum(dim=1, keepdim=True)
+
 
 class ClassHead(Head):
     """Class probabilities, judged by the share of misclassified rows."""
@@ -29,6 +47,9 @@ class ClassHead(Head):
 
     def error(self, outputs: Tensor, y: Tensor, weight: Tensor | None) -> float:
         return _average((outputs.argmax(dim=1) != y).double(), weight)
+
+    def calibration(self) -> Sharpening:
+        return Sharpening()
 
 
 class RegressionHead(Head):
@@ -60,6 +81,9 @@ class RegressionHead(Head):
 
     def error(self, outputs: Tensor, y: Tensor, weight: Tensor | None) -> float:
         return _average((self(outputs) - y).square().mean(dim=1), weight) ** 0.5
+
+    def calibration(self) -> "RegressionHead":
+        return RegressionHead(self.n_outputs)
 
 
 def _average(values: Tensor, weight: Tensor | None) -> float:

@@ -71,3 +71,6 @@ class RealMLPNetwork(nn.Module):
         for position, block in enumerate(self.blocks):
             h = block(h, masks[position] if masks else None, p_drop)
         return self.output(h)
+
+
+Network = RealMLPNetwork  # Its name in the first release's pickles.

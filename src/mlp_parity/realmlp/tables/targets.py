@@ -1,4 +1,4 @@
-"""Targets as arrays: float64 values, or class labels as their positions."""
+"""Targets and groups as arrays: float64 values, or labels as their positions."""
 
 from typing import Any
 
@@ -32,6 +32,16 @@ def read_labels(y: Any, y_val: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray 
     classes, codes = np.unique(np.concatenate(parts), return_inverse=True)
     training, held = np.split(codes.astype(np.int64), [len(parts[0])])
     return classes, training, None if y_val is None else held
+
+
+def read_groups(groups: Any, n_rows: int) -> np.ndarray:
+    """Return a number for each row's group."""
+    labels = np.asarray(groups, dtype=object)  # Floats would merge long identifiers.
+    if labels.shape not in ((n_rows,), (n_rows, 1)):
+        raise ValueError(f"groups has shape {labels.shape}, but X has {n_rows} rows.")
+    labels = labels.ravel()
+    _refuse(pd.isna(labels), groups, "groups", "a missing value (NaN)")
+    return pd.factorize(labels)[0]
 
 
 def _complete(y: Any, name: str) -> np.ndarray:

@@ -33,7 +33,7 @@ class AutogradRun(MemberRun):
             yield
 
     def batches(self) -> Iterator[Batch]:
-        order = self.stream.batch_order(len(self.training.target)).to(self.device)
+        order = self.epoch_order().to(self.device)
         # One gather an epoch: each torch call lets go of the GIL, which slows members in threads.
         pieces = [
             repeat(None) if part is None else part.index_select(0, order).split(self.batch_size)

@@ -1,5 +1,6 @@
 """What a fit is asked to do: plain data that can be sent to a worker."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,10 +15,15 @@ from mlp_parity.realmlp.training.optimizer import MakeOptimizer
 
 
 class Rows(NamedTuple):
-    """An encoded table and its target. `fit_weight` is `weight` times the class weight."""
+    """An encoded table and its target. `fit_weight` is `weight` times the class weight.
+
+    `position` is each row's in the table that the user passed.
+    """
 
     table: np.ndarray
     y: np.ndarray
+    position: np.ndarray
+    group: np.ndarray | None = None
     weight: np.ndarray | None = None
     fit_weight: np.ndarray | None = None
 
@@ -36,13 +42,20 @@ class Rows(NamedTuple):
             raise ValueError("class_weight and sample_weight together give every row weight 0.")
         rows = rows.take(rows.fit_weight > 0)
         if all(part is None or np.ptp(part) == 0 for part in (rows.weight, rows.fit_weight)):
-            return Rows(rows.table, rows.y)
+            return rows._replace(weight=None, fit_weight=None)
         return rows
+
+
+Score = Callable[[np.ndarray, Rows], float]
 
 
 @dataclass(frozen=True)
 class RealMLPJob:
-    """Without `validation`, each member holds out `validation_fraction` of `rows`."""
+    """Without `validation`, each member holds out its fold, or `validation_fraction` of `rows`.
+
+    `score` takes the predictions for some rows and those rows, and chooses the epoch.
+    `last_epoch` ends the fit early without shortening its schedules.
+    """
 
     recipe: Recipe
     columns: tuple[Column, ...]
@@ -57,3 +70,6 @@ class RealMLPJob:
     device: torch.device
     optimizer: MakeOptimizer | None
     callbacks: list[Any]
+    score: Score | None
+    folds: np.ndarray | None = None
+    last_epoch: int | None = None

@@ -1,8 +1,14 @@
-"""Training all the members of a job, through joblib."""
+"""Training members, through joblib."""
 
 import copy
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from itertools import takewhile
+from math import inf
+from typing import NamedTuple
 
 import torch
 from joblib import Parallel, delayed, effective_n_jobs
@@ -15,7 +21,7 @@ from mlp_parity.realmlp.model.ensemble import ScaledNetwork
 from mlp_parity.realmlp.training.autograd import AutogradRun
 from mlp_parity.realmlp.training.history import MemberHistory
 from mlp_parity.realmlp.training.job import RealMLPJob
-from mlp_parity.realmlp.training.run import MemberRun
+from mlp_parity.realmlp.training.run import HeldOut, MemberRun
 
 # A quarter of autograd's step holds the GIL, so more members than this would only queue for it.
 _MOST_AUTOGRAD_THREADS = 4
@@ -41,54 +47,95 @@ def _compiled_trial() -> None:
     trial()
 
 
-@dataclass
-class _Crew:
-    """What the members share. joblib cannot stop a thread, so each watches `dismissed`."""
+class TrainedMember(NamedTuple):
+    """A member that ran out of time is not whole."""
 
-    start_run: Callable[[RealMLPJob, int], MemberRun]
-    progress_bar: bool
+    model: ScaledNetwork
+    history: MemberHistory
+    held_out: HeldOut | None
+    is_whole: bool
+
+
+class _OutOfTimeError(Exception):
+    pass
+
+
+@dataclass
+class Crew:
+    """What the members share. joblib cannot stop a thread, so each watches `dismissed`.
+
+    `deadline` is a `time.time()`, which other processes and machines can read too.
+    """
+
+    start_run: Callable[[RealMLPJob, int], MemberRun] = start_run
+    shows_epochs: bool = False
+    deadline: float = inf
     dismissed: bool = False
 
-    def check(self) -> None:
+    def has_time(self) -> bool:
+        return time.time() < self.deadline
+
+    def check(self, run: MemberRun) -> None:
         if self.dismissed:
             raise InterruptedError("The fit was interrupted, or another member failed.")
+        if run.has_stepped and not self.has_time():
+            raise _OutOfTimeError
 
 
 def train_members(
-    job: RealMLPJob,
-    start_run: Callable[[RealMLPJob, int], MemberRun],
+    jobs: Iterable[RealMLPJob],
+    crew: Crew,
     n_jobs: int | None,
-    progress_bar: bool,
-) -> list[tuple[ScaledNetwork, MemberHistory]]:
-    crew = _Crew(start_run, progress_bar)
-    if job.n_members == 1:
-        return [_train_member(job, 0, crew)]
+    on_member: Callable[[], object] | None = None,
+) -> list[TrainedMember | None]:
+    """Train each job's members, in order. After the deadline none starts but the very first."""
+    tasks = ((job, member) for job in jobs for member in range(job.n_members))
+    job, _ = next(tasks)
     if n_jobs is None and effective_n_jobs(None) == 1:
         in_turn = job.callbacks or job.device.type != "cpu"
-        most = 1 if in_turn else job.n_members if is_compiled(job) else _MOST_AUTOGRAD_THREADS
-        n_jobs = min(job.n_members, most, thread_share())
+        most = 1 if in_turn else thread_share() if is_compiled(job) else _MOST_AUTOGRAD_THREADS
+        n_jobs = min(most, thread_share())
+
+    def calls() -> Iterator[object]:
+        yield delayed(train_member)(job, 0, crew)
+        for task in takewhile(lambda _: crew.has_time(), tasks):
+            yield delayed(_train_if_in_time)(*task, crew)
+
+    # Not every backend can yield results as they come, so only a progress bar asks for that.
+    return_as = "generator" if on_member else "list"
+    trained = []
     try:
-        tasks = (delayed(_train_member)(job, member, crew) for member in range(job.n_members))
-        return Parallel(n_jobs, prefer="threads", batch_size=1)(tasks)
+        for each in Parallel(n_jobs, prefer="threads", batch_size=1, return_as=return_as)(calls()):
+            trained.append(each)
+            if on_member:
+                on_member()
     finally:
         crew.dismissed = True
+    return trained
 
 
-def _train_member(job: RealMLPJob, member: int, crew: _Crew) -> tuple[ScaledNetwork, MemberHistory]:
+def _train_if_in_time(job: RealMLPJob, member: int, crew: Crew) -> TrainedMember | None:
+    return train_member(job, member, crew) if crew.has_time() else None
+
+
+def train_member(job: RealMLPJob, member: int, crew: Crew) -> TrainedMember:
     # Each member counts as a fit under way, so the last to train get the cores of the others.
     with torch.inference_mode(False), one_blas_thread():
         with torch_threads():
             run = crew.start_run(job, member)
-        with run.threads(), epoch_bar(job.recipe.epochs, crew.progress_bar) as on_epoch:
-            if job.callbacks:
-                from mlp_parity.realmlp.training.lightning import train_with_callbacks
+        with run.threads(), epoch_bar(job.recipe.epochs, crew.shows_epochs) as on_epoch:
+            is_whole = False
+            with suppress(_OutOfTimeError):
+                if job.callbacks:
+                    from mlp_parity.realmlp.training.lightning import train_with_callbacks
 
-                assert isinstance(run, AutogradRun)
-                own = job.callbacks if job.n_members == 1 else copy.deepcopy(job.callbacks)
-                train_with_callbacks(run, own, crew.check, on_epoch)
-            else:
-                _train_plainly(run, crew.check, on_epoch)
-            return run.finish(), run.history
+                    assert isinstance(run, AutogradRun)
+                    own = job.callbacks if job.n_members == 1 else copy.deepcopy(job.callbacks)
+                    train_with_callbacks(run, own, partial(crew.check, run), on_epoch)
+                else:
+                    _train_plainly(run, partial(crew.check, run), on_epoch)
+                is_whole = True
+            return TrainedMember(run.finish(), run.history, run.held_out(), is_whole)
 
 
 def _train_plainly(

@@ -1,25 +1,10 @@
-"""Every random choice of a fit, from one seed and without touching a global generator."""
-
-from math import ceil
+"""A member's random choices, from one seed and without touching a global generator."""
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from mlp_parity.realmlp.training import dropout
-
-
-def split_rows(
-    n_rows: int, validation_fraction: float, seed: int, member: int = 0, n_members: int = 1
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return a member's training and validation rows.
-
-    Members rotate one permutation, so that their hold-outs overlap as little as they can.
-    """
-    order = torch.randperm(n_rows, generator=torch.Generator().manual_seed(seed)).numpy()
-    order = np.roll(order, member * n_rows // n_members)
-    n_training = ceil((1 - validation_fraction) * n_rows)
-    return order[:n_training], order[n_training:]
 
 
 class Stream:

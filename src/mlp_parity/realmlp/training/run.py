@@ -15,7 +15,8 @@ from mlp_parity.realmlp.model.ensemble import ScaledNetwork
 from mlp_parity.realmlp.model.initialisation import initialise
 from mlp_parity.realmlp.training.history import MemberHistory
 from mlp_parity.realmlp.training.job import RealMLPJob, Rows
-from mlp_parity.realmlp.training.randomness import Stream, split_rows
+from mlp_parity.realmlp.training.randomness import Stream
+from mlp_parity.realmlp.training.splits import split_rows
 
 # A healthy fit's loss overshoots its first value, but not by orders of magnitude like these.
 _DIVERGED = 1e6
@@ -32,6 +33,13 @@ class Batch(NamedTuple):
         return Batch(*(None if part is None else function(part) for part in self))  # type: ignore[arg-type]
 
 
+class HeldOut(NamedTuple):
+    """Which of the job's rows, or of its validation rows, and the kept epoch's predictions."""
+
+    rows: np.ndarray
+    predictions: np.ndarray
+
+
 class MemberRun(ABC):
     """Within `threads`, for each epoch: exhaust `train_epoch`, then call `finish_epoch`."""
 
@@ -44,6 +52,7 @@ class MemberRun(ABC):
         self.network = self.member.network
 
         training, validation = _split(job, member)
+        self._all_positions = (job.validation or job.rows).position
         self.member.features.fit(torch.tensor(training.table))
         self.member.head.fit(torch.tensor(training.y))
         rows = self._prepare(training)
@@ -53,18 +62,30 @@ class MemberRun(ABC):
         self.validation = None
         if validation is not None:
             self.validation = self._prepare(validation).apply(lambda part: part.to(self.device))
-            self._validation_y = torch.tensor(validation.y)
+            self._held_rows, self._validation_y = validation, torch.tensor(validation.y)
 
         n_rows = len(training.y)
         self.batch_size = min(recipe.batch_size, n_rows)
-        self.steps_per_epoch = (int if recipe.drop_last else ceil)(n_rows / self.batch_size)
+        n_batches = recipe.passes_per_epoch * n_rows / self.batch_size
+        self.steps_per_epoch = int(n_batches) if recipe.drop_last else ceil(n_batches)
         self.n_steps = recipe.epochs * self.steps_per_epoch
         self.objective = job.objective.prepared(self.device, training.fit_weight is not None)
-        self._by_loss = job.has_custom_loss
+        self._by_loss, self._score = job.has_custom_loss, job.score
+        self._last_epoch = job.last_epoch
         self._parameters = list(self.network.parameters())
         self._best: list[Tensor] = []
+        self._best_outputs: Tensor | None = None
         self._step_losses: list[tuple[float | Tensor, int]] = []
         self._first_loss = 0.0
+
+    @property
+    def has_stepped(self) -> bool:
+        return bool(self._step_losses or self.history.losses)
+
+    def epoch_order(self) -> Tensor:
+        """The training rows, shuffled anew for each pass."""
+        n_rows, passes = len(self.training.target), range(self.recipe.passes_per_epoch)
+        return torch.cat([self.stream.batch_order(n_rows) for _ in passes])
 
     @abstractmethod
     def threads(self) -> AbstractContextManager:
@@ -86,19 +107,23 @@ class MemberRun(ABC):
         if not self.history.losses:
             self._first_loss = losses[0]
         loss = sum(each * size for each, size in zip(losses, sizes, strict=True)) / sum(sizes)
-        validation = None if self.validation is None else self._validate(self.validation)
+        outputs, validation = None, None
+        if self.validation is not None:
+            outputs, validation = self._validate(self.validation)
         is_best = self.history.record(loss, validation, self.recipe.min_delta, self._by_loss)
-        if not all(map(isfinite, (loss, *(validation or ())))):
+        if not all(map(isfinite, (loss, *(validation or ())[:2]))):
             raise self._divergence()
         if is_best and validation is not None:
             self._best = [tensor.clone() for tensor in self._parameters]
-        return self.history.out_of_patience(self.recipe.patience)
+            self._best_outputs = outputs
+        is_last = len(self.history.losses) == self._last_epoch
+        return is_last or self.history.out_of_patience(self.recipe.patience)
 
     @torch.no_grad()
     def finish(self) -> ScaledNetwork:
         """Return the member on the CPU, with the weights of its best epoch."""
         self.network.to(self.device)  # A Trainer moves it to the CPU when it ends.
-        if self._step_losses:  # A callback stopped the fit within an epoch.
+        if self._step_losses:  # A callback or the clock stopped the fit within an epoch.
             self.finish_epoch()
         probe = self.training.apply(lambda part: part[: self.batch_size])
         last_loss = self.objective(self._outputs(probe), *probe[2:]).item()
@@ -109,16 +134,27 @@ class MemberRun(ABC):
         self.network.zero_grad()
         return self.member.cpu().eval()
 
+    def held_out(self) -> HeldOut | None:
+        if self._best_outputs is None:
+            return None
+        rows = np.searchsorted(self._all_positions, self._held_rows.position)
+        return HeldOut(rows, self.member.head(self._best_outputs).numpy())
+
     def _prepare(self, rows: Rows) -> Batch:
         scaled, codes = self.member.features(torch.tensor(rows.table))
         target = self.member.head.training_target(torch.tensor(rows.y))
-        return Batch(scaled.float().contiguous(), codes, target, *map(_with_mean_one, rows[2:]))
+        weights = map(_with_mean_one, (rows.weight, rows.fit_weight))
+        return Batch(scaled.float().contiguous(), codes, target, *weights)
 
-    def _validate(self, rows: Batch) -> tuple[float, float]:
+    def _validate(self, rows: Batch) -> tuple[Tensor, tuple[float, ...]]:
         outputs = self._outputs(rows)
         loss = self.objective(outputs, rows.target, rows.weight, rows.fit_weight)
         weight = None if rows.fit_weight is None else rows.fit_weight.cpu()
-        return loss.item(), self.member.head.error(outputs.cpu(), self._validation_y, weight)
+        outputs, head = outputs.cpu(), self.member.head
+        measures = [loss.item(), head.error(outputs, self._validation_y, weight)]
+        if self._score:
+            measures.append(self._score(head(outputs).numpy(), self._held_rows))
+        return outputs, tuple(measures)
 
     def _divergence(self) -> ValueError:
         return ValueError(
@@ -130,12 +166,15 @@ class MemberRun(ABC):
 def _split(job: RealMLPJob, member: int) -> tuple[Rows, Rows | None]:
     if job.validation is not None:
         return job.rows, job.validation
-    n_rows = len(job.rows.y)
-    training, held = split_rows(n_rows, job.validation_fraction, job.seed, member, job.n_members)
-    if job.recipe.patience is not None and not len(held):
+    if job.folds is not None:
+        return job.rows.take(job.folds != member), job.rows.take(job.folds == member)
+    n_rows, fraction = len(job.rows.y), job.validation_fraction
+    training, held = split_rows(n_rows, fraction, job.seed, member, job.n_members, job.rows.group)
+    if (job.recipe.patience or job.score) and not len(held):
         raise ValueError(
-            f"patience needs validation rows, but validation_fraction={job.validation_fraction} "
-            f"holds out none of {n_rows}. Raise it, or pass X_val and y_val."
+            f"{'validation_metric' if job.score else 'patience'} needs validation rows, but "
+            f"validation_fraction={fraction} holds out none of {n_rows}. Raise it, or pass X_val "
+            "and y_val."
         )
     return job.rows.take(training), job.rows.take(held) if len(held) else None
 

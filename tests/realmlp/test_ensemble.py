@@ -1,0 +1,241 @@
+"""The ensemble: its weights, its held-out estimate, its clock, and its place in scikit-learn."""
+
+import itertools
+import pickle
+from types import SimpleNamespace
+
+import joblib
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.metrics import log_loss, r2_score
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import mlp_parity
+from mlp_parity import RealMLPEnsembleClassifier, RealMLPEnsembleRegressor
+from mlp_parity.realmlp.ensemble import calibration, fitting, weighting
+from mlp_parity.realmlp.model.heads import Sharpening
+from mlp_parity.realmlp.training import members
+from mlp_parity.realmlp.training.job import Rows
+from mlp_parity.realmlp.training.splits import deal_folds
+from tests.realmlp.common import NOT_LIKE_REPEATING, labels_of, mixed_table
+
+SMALL = {"n_members": 6, "n_folds": 2, "random_state": 0}
+QUICK = {"epochs": 4, "hidden_width": 16}
+
+
+def regressor(member_params=(), **params):
+    return RealMLPEnsembleRegressor(member_params=QUICK | dict(member_params), **SMALL | params)
+
+
+def classifier(member_params=(), **params):
+    return RealMLPEnsembleClassifier(member_params=QUICK | dict(member_params), **SMALL | params)
+
+
+def rows_of(y):
+    return Rows(np.empty((len(y), 0)), y, np.arange(len(y)))
+
+
+@parametrize_with_checks(
+    [make({"epochs": 6}, n_members=2, n_jobs=1) for make in (regressor, classifier)],
+    expected_failed_checks=lambda _: NOT_LIKE_REPEATING,
+)
+def test_scikit_learn_check(estimator, check):
+    check(estimator)
+
+
+def test_without_settings_it_learns_and_knows_how_well():
+    X, y = mixed_table(500)
+    model = RealMLPEnsembleRegressor(random_state=0).fit(X[:100], y[:100])
+    assert model.score(X[100:], y[100:]) > 0.98
+    assert model.held_out_score_ == pytest.approx(model.score(X[100:], y[100:]), abs=0.015)
+    assert model.held_out_score_ == pytest.approx(r2_score(y[:100], model.held_out_predictions_))
+    assert model.n_members_ >= len(model.weights_) == len(model.histories_) >= 5
+    assert model.weights_.sum() == pytest.approx(1)
+
+
+@pytest.mark.parametrize("make", [regressor, classifier])
+def test_every_parameter_is_validated(X, y, make):
+    for name in make().get_params():
+        with pytest.raises(ValueError, match=f"'{name}' parameter"):
+            make().set_params(**{name: object()}).fit(X, y > 0)
+
+
+@pytest.mark.parametrize(
+    ("params", "message"),
+    [({"epoch": 1}, "mean 'epochs'"), ({"lr": 0}, "'lr' parameter"), ({"n_jobs": 2}, "cannot set")],
+)
+def test_bad_member_params_are_named(X, y, params, message):
+    with pytest.raises(ValueError, match=message):
+        regressor(params).fit(X, y)
+
+
+def test_held_out_rows_are_unseen_and_so_are_their_groups():
+    rng = np.random.default_rng(0)
+    groups = np.repeat(np.arange(30), 6)
+    X, y = groups[:, None].astype(str).astype(object) + "th", rng.normal(size=30)[groups]
+    model = regressor({"epochs": 16}, n_members=5, n_folds=5)
+    assert model.fit(X, y).held_out_score_ > 0.8
+    assert model.fit(X, y, groups=X[:, 0]).held_out_score_ < 0.4
+    with pytest.raises(ValueError, match="only 1 group"):
+        model.fit(X, y, groups=np.zeros(180))
+
+
+def test_folds_share_out_rare_classes_and_extreme_values():
+    labels = np.repeat([0, 1, 2], [5, 93, 2])
+    for seed in range(5):
+        folds = deal_folds(labels, None, 5, seed)
+        assert np.bincount(folds).tolist() == [20] * 5
+        assert (len(set(folds[:5])), len(set(folds[-2:]))) == (5, 2)
+        folds = deal_folds(np.arange(100.0)[:, None], None, 5, seed)
+        assert np.bincount(folds[-20:]).tolist() == [4] * 5
+
+
+@pytest.mark.parametrize("metric", [None, "neg_log_loss", "roc_auc_ovr", "f1_macro"])
+def test_a_class_with_one_row(X, y, metric):
+    labels = np.r_[["odd"], labels_of(y)[1:]]
+    model = classifier(validation_metric=metric).fit(X, labels)
+    assert model.score(X, labels) > 0.85
+    assert np.isfinite(model.held_out_score_)
+
+
+def test_several_targets_and_rows_of_weight_zero(X, y):
+    Y, weight = np.c_[y, -10 * y], np.r_[np.zeros(10), np.linspace(1, 2, 150)]
+    model = regressor().fit(X, np.where(weight[:, None], Y, 1e6), weight)
+    held_out = model.held_out_predictions_
+    assert np.isnan(held_out[:10]).all()
+    expected = r2_score(Y[10:], held_out[10:], sample_weight=weight[10:])
+    assert model.held_out_score_ == pytest.approx(expected)
+    assert min(expected, model.score(X, Y)) > 0.8
+
+
+def test_given_validation_rows_are_the_held_out_ones(X, y):
+    labels = labels_of(y)
+    model = classifier(validation_metric="neg_log_loss")
+    model.fit(X[:110], labels[:110], X_val=X[110:], y_val=labels[110:])
+    assert_allclose(model.held_out_predictions_, model.predict_proba(X[110:]), atol=1e-6)
+    assert model.held_out_score_ == pytest.approx(
+        -log_loss(labels[110:], model.predict_proba(X[110:])), abs=1e-5
+    )
+
+
+def test_the_best_recipes_train_on_all_rows_up_to_their_folds_best_epoch(X, y):
+    noise = np.random.default_rng(1).normal(size=160)
+    overfitting = {"epochs": 8, "patience": 9, "hidden_width": 64, "p_drop": 0, "lr_sched": "cos"}
+    model = regressor(overfitting, n_members=4, n_folds=4).fit(X, noise)
+    *folds, refit = model.histories_
+    best = np.argmax(np.sum([each.validation_scores for each in folds], axis=0)) + 1
+    assert len(refit.losses) == best < 8
+    assert model.to_torch().members[-1].head.mean.item() == pytest.approx(noise.mean())
+    assert_allclose(model.weights_, np.array([1, 1, 1, 1, 3]) / 7)
+
+
+def test_greedy_weights_cancel_errors_and_follow_the_metric():
+    y = np.zeros((8, 1))
+    candidates = [y + 1, y - 3, y + np.arange(8)[:, None] ** 2]
+    picks = weighting.greedy_weights(candidates, rows_of(y), None, np.inf)
+    assert_allclose(picks, [0.75, 0.25, 0])
+    lowest = weighting.greedy_weights(candidates, rows_of(y), lambda p, _: -p.mean(), np.inf)
+    assert np.flatnonzero(lowest).tolist() == [1]
+
+
+def test_a_target_on_a_large_scale_does_not_decide_the_weights_alone():
+    Y = np.c_[np.arange(8.0), 1000 * np.arange(8.0)]
+    candidates = [Y + np.array([4, 0]), Y + np.array([0, 10])]
+    assert weighting.greedy_weights(candidates, rows_of(Y), None, np.inf)[0] == 0
+
+
+def test_the_metric_chooses_the_ensembles_weights_and_epochs(X, y):
+    def mean_prediction(sign):
+        model = regressor(validation_metric=lambda model, X, y: sign * model.predict(X).mean())
+        model.fit(X, y)
+        assert model.held_out_score_ == pytest.approx(sign * model.held_out_predictions_.mean())
+        assert model.best_epoch_ == np.argmax(model.histories_[0].validation_scores) + 1
+        assert len(model.weights_) == 3
+        return model.predict(X).mean()
+
+    assert mean_prediction(1) > mean_prediction(-1) + 0.1
+
+
+@pytest.mark.parametrize("power", [0.6, 1.7])
+def test_calibration_undoes_too_much_or_too_little_confidence(power):
+    rng = np.random.default_rng(0)
+    truth = rng.dirichlet(np.ones(3), 4000)
+    y = rng.multinomial(1, truth).argmax(axis=1)
+    stated = truth ** (1 / power) / (truth ** (1 / power)).sum(axis=1, keepdims=True)
+    sharpening = Sharpening()
+    calibration.fit_power(sharpening, stated, rows_of(y))
+    assert_allclose(sharpening(torch.tensor(stated)), truth, atol=0.03)
+    calibration.fit_power(sharpening, stated[:4], rows_of(y[:4]))
+    assert sharpening.power.item() == pytest.approx(1, abs=0.2)
+
+
+def test_calibration_undoes_shrinkage_but_trusts_no_outlier(X, y):
+    Y = np.c_[y, y, np.ones(160)]
+    model = regressor(n_members=2).fit(X, Y).to_torch()
+    shrunk = 0.9 * Y + 0.1 * Y.mean(axis=0)
+    Y[y.argmax(), 1] = 1000
+    calibration.fit_slope(model, shrunk, rows_of(Y))
+    assert_allclose(model.calibration.std, [1 / 0.9, 1, 1], atol=0.01)
+    assert_allclose(model.calibration(torch.tensor(shrunk))[:, 0], y, atol=0.05)
+    assert model.calibration(torch.full((1, 3), 1e3))[0].tolist() == [y.max(), y.max(), 1]
+
+
+def test_workers_do_not_change_the_model(X, y, capsys):
+    serial = regressor(n_jobs=1).fit(X, y).predict(X)
+    assert capsys.readouterr().err == ""
+    assert_array_equal(regressor(n_jobs=3, progress_bar=True).fit(X, y).predict(X), serial)
+    assert "7/7" in capsys.readouterr().err
+    assert not np.allclose(regressor(random_state=1).fit(X, y).predict(X), serial)
+
+    distributed = pytest.importorskip("distributed")
+    local = {"protocol": "tcp", "host": "127.0.0.1", "dashboard_address": None}
+    with distributed.Client(**local, processes=False) as client, mlp_parity.on_dask(client):
+        assert_array_equal(regressor(progress_bar=True).fit(X, y).predict(X), serial)
+
+
+def test_a_longer_time_limit_buys_more_members(X, y, monkeypatch):
+    """The clock ticks whenever it is read, so the test does not depend on the machine."""
+
+    def fit(limit):
+        ticks = itertools.count()
+        for module in (fitting, members, weighting):
+            monkeypatch.setattr(module, "time", SimpleNamespace(time=ticks.__next__))
+        model = regressor(time_limit=limit, n_members=None, n_folds=3, n_jobs=1).fit(X, y)
+        assert next(ticks) <= limit + 5
+        assert np.isfinite(model.predict(X)).all()
+        return model
+
+    cut_short, part_of_a_set, short, long = map(fit, (1, 10, 50, 150))
+    assert (cut_short.n_members_, cut_short.n_iter_) == (1, 1)
+    assert (part_of_a_set.n_members_, part_of_a_set.n_iter_) == (1, 4)
+    assert np.isnan(part_of_a_set.held_out_predictions_).mean() == pytest.approx(2 / 3, abs=0.01)
+    assert 3 <= short.n_members_ < long.n_members_
+    assert np.isfinite(short.held_out_predictions_).all()
+
+
+@pytest.mark.parametrize("make", [regressor, classifier])
+def test_saved_pickled_and_torch_forms_predict_the_same(X, y, make, tmp_path):
+    X = X.assign(size=X["size"].mask(X.index < 9))
+    model = make(validation_metric="neg_brier_score" if make is classifier else None)
+    model.fit(X, y if make is regressor else y > 1)
+    method = "predict" if make is regressor else "predict_proba"
+    expected = getattr(model, method)(X)
+    model.save(tmp_path / "model.safetensors")
+    for restored in (
+        mlp_parity.load(tmp_path / "model.safetensors"),
+        pickle.loads(pickle.dumps(model)),
+    ):
+        assert_array_equal(getattr(restored, method)(X), expected)
+        assert joblib.hash(restored._export_state()) == joblib.hash(model._export_state())
+        assert vars(restored).keys() == vars(model).keys()
+    outputs = model.to_torch()(torch.tensor(model.encode(X))).detach()
+    assert_allclose(outputs.reshape(expected.shape), expected, atol=1e-4)
+
+
+def test_members_take_a_loss_and_class_weights(X, y):
+    assert regressor({"loss": torch.nn.L1Loss()}, n_members=2).fit(X, y).score(X, y) > 0.8
+    noise = np.random.default_rng(0).random(len(y)) < 0.2
+    plain, balanced = (classifier(class_weight=w).fit(X, noise) for w in (None, "balanced"))
+    assert plain.predict_proba(X)[:, 1].mean() < 0.3 < balanced.predict_proba(X)[:, 1].mean()
