@@ -12,6 +12,7 @@ from mlp_parity.harness.judging.steps.findings import Fault, Rule, Seen
 from mlp_parity.harness.judging.steps.network import activation_between
 from mlp_parity.harness.judging.steps.problem import SINGLE
 from mlp_parity.harness.judging.steps.rows import Scaling
+from mlp_parity.mlp.rules.activations import HIDDEN_ACTIVATIONS
 
 if TYPE_CHECKING:
     from mlp_parity.harness.judging.steps.fit import WatchedFit
@@ -60,7 +61,7 @@ def initial_values(fit: WatchedFit, activation: str) -> dict[str, np.ndarray]:
     assert fit.first is not None
     arrays = {}
     for number, layer in enumerate(fit.first.layers, start=1):
-        bound = np.sqrt((2 if activation == "logistic" else 6) / sum(layer.weights.shape))
+        bound = np.sqrt(HIDDEN_ACTIVATIONS[activation].gain / sum(layer.weights.shape))
         arrays[f"layer {number}'s weights"] = layer.weights.ravel() / bound
         if layer.bias is not None:
             arrays[f"layer {number}'s biases"] = layer.bias / bound
