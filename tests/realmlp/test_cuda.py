@@ -3,6 +3,7 @@ import pytest
 import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
+from mlp_parity import RealMLPEnsembleRegressor
 from tests.realmlp.common import classifier, labels_of, regressor
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -26,3 +27,10 @@ def test_a_trainer_lands_on_the_same_model(X, y):
 
     plain, trained = (regressor(device="cuda", callbacks=c).fit(X, y) for c in (None, [Callback()]))
     assert_allclose(trained.predict(X), plain.predict(X), atol=1e-5)
+
+
+def test_the_ensemble_trains_there_and_predicts_on_the_cpu(X, y):
+    params = {"n_members": 4, "n_folds": 2, "member_params": {"epochs": 4}, "random_state": 0}
+    cpu, gpu = (RealMLPEnsembleRegressor(device=d, **params).fit(X, y) for d in ("cpu", "cuda"))
+    assert gpu.held_out_score_ == pytest.approx(cpu.held_out_score_, abs=0.1)
+    assert gpu.score(X, y) > 0.8
