@@ -39,11 +39,13 @@ class PeriodicEmbedding(nn.Module):
         self.bias = parameter(n_columns, n_learnt)
 
     def forward(self, x: Tensor) -> Tensor:
-        angles = 2 * pi * self.frequency[:, :, None] * x.T[: len(self.frequency), None]
+        frequency, columns = self.frequency[:, :, None], x.T[: len(self.frequency), None]
         if self.phase is None:
+            angles = 2 * pi * frequency * columns
             waves = torch.cat([angles.cos(), angles.sin()], dim=1)
         else:
-            waves = torch.cos(angles + self.phase[:, :, None])
+            phase = self.phase[:, :, None]
+            waves = torch.baddbmm(phase, frequency, columns.contiguous(), alpha=2 * pi).cos()
         learnt = (self.weight.mT @ waves + self.bias[:, :, None]).flatten(0, 1)
         return learnt.relu() if self.rectified else learnt
 

@@ -30,7 +30,9 @@ class LitRealMLP(LightningModule):
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         self.on_step()
         loss = self.run.loss(batch)
-        self.log("train_loss", loss, on_step=False, on_epoch=True, batch_size=len(batch.target))
+        if batch_idx + 1 == self.run.steps_per_epoch:  # A log call costs as much as a small step.
+            mean = self.run.epoch_loss()
+            self.log("train_loss", mean, on_step=False, on_epoch=True, batch_size=1)
         return loss
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:

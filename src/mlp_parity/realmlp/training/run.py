@@ -99,14 +99,18 @@ class MemberRun(ABC):
     def _outputs(self, rows: Batch) -> Tensor:
         """The network's outputs, without dropout."""
 
+    def epoch_loss(self) -> float:
+        """The mean over the rows of this epoch's steps so far."""
+        total = sum(float(loss) * size for loss, size in self._step_losses)
+        return total / sum(size for _, size in self._step_losses)
+
     @torch.no_grad()
     def finish_epoch(self) -> bool:
         """Validate, remember the weights if they are the best, and return whether to stop."""
-        losses, sizes = zip(*((float(loss), size) for loss, size in self._step_losses), strict=True)
-        self._step_losses.clear()
+        loss = self.epoch_loss()
         if not self.history.losses:
-            self._first_loss = losses[0]
-        loss = sum(each * size for each, size in zip(losses, sizes, strict=True)) / sum(sizes)
+            self._first_loss = float(self._step_losses[0][0])
+        self._step_losses.clear()
         outputs, validation = None, None
         if self.validation is not None:
             outputs, validation = self._validate(self.validation)
