@@ -27,10 +27,8 @@ def test_many_rows_give_scikit_learns_probabilities(monkeypatch, dtype, store, i
     theirs = reference_for(ours).fit(X, y)
     ours.fit(X, y).fit(X.astype(dtype), y)
     theirs.coefs_, theirs.intercepts_ = ours.coefs_, ours.intercepts_
-    if in_the_kernel:
-        monkeypatch.setattr(prediction, "_in_numpy", None)
-    else:
-        monkeypatch.setattr(prediction, "_kernel_pays", lambda work, dtype: False)
+    monkeypatch.setattr(prediction, "_kernel_pays", lambda *size: in_the_kernel)
+    monkeypatch.setattr(prediction, "_in_numpy" if in_the_kernel else "_in_the_kernel", None)
     many = store(3 * classification(100_001)[0].astype(dtype))
     found, expected = ours.predict_proba(many), theirs.predict_proba(many)
     assert found.dtype == expected.dtype
@@ -40,14 +38,17 @@ def test_many_rows_give_scikit_learns_probabilities(monkeypatch, dtype, store, i
 ONLY_PREDICTS = """
 import sys, numpy as np, mlp_parity
 model, X = mlp_parity.load(sys.argv[1]), np.random.default_rng(0).normal(size=(300_000, 3))
-first = model.predict(X)
+small = model.predict(X[:200_000])
 assert "numba" not in sys.modules
-assert np.allclose(model.predict(X), first, rtol=0, atol=1e-13)
+large = model.predict(X)
 assert "numba" in sys.modules
+assert np.array_equal(model.predict(X), large)
+assert np.array_equal(model.predict(X[:200_000]), small)
+assert np.allclose(large[:200_000], small, rtol=0, atol=1e-13)
 """
 
 
-def test_a_process_loads_the_kernel_once_its_large_calls_recur(tmp_path):
+def test_only_a_large_call_loads_the_kernel_and_a_repeated_call_gives_the_same_bits(tmp_path):
     model = MLPRegressor(hidden_layer_sizes=(64, 64), tol=1).fit(np.eye(3), np.arange(3))
     model.save(tmp_path / "model")
     subprocess.run([sys.executable, "-c", ONLY_PREDICTS, tmp_path / "model"], check=True)

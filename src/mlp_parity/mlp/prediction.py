@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from mlp_parity.common.threads import for_each_in_threads, one_blas_thread
-from mlp_parity.mlp.engines import compiled_engine_is_ready, idle_compiled_engine
+from mlp_parity.mlp.engines import compiled_engine_works, idle_compiled_engine
 from mlp_parity.mlp.rules.activations import activate
 from mlp_parity.mlp.rules.architecture import Architecture, pack
 
@@ -18,11 +18,9 @@ _SMALLEST_BLOCK = 256
 _BLOCKS_IN_A_TASK = 8
 # NumPy holds the GIL between its loops, so only a wide network keeps many threads busy.
 _WEIGHTS_FOR_A_THREAD = 4096
-_ROWS_FOR_THE_KERNEL = 100_000
 _LEAST_KERNEL_TASK = 1 << 13
-# In rows × weights. Loading the kernel takes a second, which is most calls' whole time.
-_WORK_THAT_RECURS, _WORK_OF_A_LONG_CALL = 10**9, 10**11
-_work_so_far = 0
+# Loading the kernel takes a second, so it is for half a million rows, or fewer of many weights.
+_ROWS_FOR_THE_KERNEL, _FEWEST_ROWS, _ROWS_TIMES_WEIGHTS = 500_000, 100_000, 10**9
 
 
 def raw_outputs(X: Any, matrices: Arrays, biases: Arrays, hidden: str) -> np.ndarray:
@@ -45,7 +43,7 @@ def outputs_for(X: Any, matrices: Arrays, biases: Arrays, hidden: str, output: s
     outputs = np.empty((n_rows, first.shape[1]), first.dtype)
     task_rows, error_handling = block * _BLOCKS_IN_A_TASK, np.geterr()
     n_weights = sum(matrix.size for matrix in matrices)
-    if n_rows >= _ROWS_FOR_THE_KERNEL and _kernel_pays(n_rows * n_weights, first.dtype):
+    if _kernel_pays(n_rows, n_weights) and compiled_engine_works(first.dtype):
         task_rows = block = max(task_rows, _LEAST_KERNEL_TASK)
         forward = _in_the_kernel(matrices, biases, hidden, first.dtype)
     else:
@@ -63,12 +61,9 @@ def outputs_for(X: Any, matrices: Arrays, biases: Arrays, hidden: str, output: s
     return outputs
 
 
-def _kernel_pays(work: int, dtype: np.dtype) -> bool:
-    """Load it for a process that keeps predicting, or for one call that outlasts the loading."""
-    global _work_so_far
-    repays_loading = _work_so_far >= _WORK_THAT_RECURS or work >= _WORK_OF_A_LONG_CALL
-    _work_so_far += work
-    return compiled_engine_is_ready(dtype, load=repays_loading)
+def _kernel_pays(n_rows: int, n_weights: int) -> bool:
+    """The two ways round differently, so only the call's size may choose between them."""
+    return n_rows >= min(max(_ROWS_TIMES_WEIGHTS / n_weights, _FEWEST_ROWS), _ROWS_FOR_THE_KERNEL)
 
 
 def _in_numpy(matrices: Arrays, biases: Arrays, hidden: str, block: int) -> Callable:

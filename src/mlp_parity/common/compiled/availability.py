@@ -29,8 +29,3 @@ def compiler_fault(trial: Callable[..., object], *arguments: Hashable) -> str | 
                     stacklevel=2,
                 )
     return _faults[0] if _faults else None
-
-
-def has_run(trial: Callable[..., object], *arguments: Hashable) -> bool:
-    """Whether the trial's kernel is in memory already, so that using it costs no start-up."""
-    return not _faults and (trial, *arguments) in _working

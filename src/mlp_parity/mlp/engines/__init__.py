@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import DTypeLike
 
-from mlp_parity.common.compiled.availability import compiler_fault, has_run
+from mlp_parity.common.compiled.availability import compiler_fault
 from mlp_parity.mlp.engines.base import Engine
 from mlp_parity.mlp.job import Extras, Table, TwinJob
 from mlp_parity.mlp.rules.architecture import Architecture
@@ -65,10 +65,8 @@ def build_engine(name: str, job: TwinJob) -> Engine:
     return TorchEngine(job)
 
 
-def compiled_engine_is_ready(dtype: np.dtype, load: bool) -> bool:
-    if load:
-        compiler_fault(_compiled_trial, dtype)
-    return has_run(_compiled_trial, dtype)
+def compiled_engine_works(dtype: np.dtype) -> bool:
+    return not compiler_fault(_compiled_trial, dtype)
 
 
 def idle_compiled_engine(network: Architecture, weights: np.ndarray) -> "CompiledEngine":
