@@ -15,6 +15,7 @@ from importlib.metadata import version
 from itertools import product
 from pathlib import Path
 
+import joblib
 import pandas as pd
 from realmlp_problems import (
     BOOSTING,
@@ -122,7 +123,7 @@ def draw(seconds: pd.Series, errors: pd.DataFrame, n_timed: int) -> None:
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:g}")
     axes.margins(0.15)
-    axes.set_xlabel(f"seconds for a fit ({n_timed} tables)")
+    axes.set_xlabel(f"seconds for a fit ({n_timed} tables; cores: {joblib.cpu_count()})")
     axes.set_ylabel(f"test error over CatBoost's ({len(errors)} tables)")
     axes.set_title("Default settings on real tables of up to 3,000 rows (geometric means)")
     axes.spines[["top", "right"]].set_visible(False)

@@ -46,8 +46,8 @@ _ATTRIBUTES_TEXT = """
         For each row of `X`, or of `X_val`, the values or probabilities from the members that did
         not train on it. NaN for a row of weight 0, or one that `time_limit` left without any.
     held_out_score_ : float
-        Their score by `validation_metric`, or else as by `score`. It is a little optimistic,
-        because the same rows chose the epochs and the weights.
+        Their score by `validation_metric`, or else as by `score`. It is optimistic, most of all on
+        a few hundred rows, because the same rows chose the epochs and the weights.
     n_members_ : int
         The networks that were trained. Those of weight 0 are not kept.
     weights_ : ndarray
