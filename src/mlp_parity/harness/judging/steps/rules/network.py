@@ -107,7 +107,9 @@ def _start(fit: WatchedFit, reading: Reading) -> Seen:
         return
     # A port that builds the wrong activation may well take its bound from that one.
     names = [fit.problem["activation"], *filter(None, reading.network.activations[:1])]
-    faults = [next(_distribution_faults(initial_values(fit, name)), None) for name in names]
+    faults = [
+        next(_distribution_faults(initial_values(fit, name)), None) for name in dict.fromkeys(names)
+    ]
     if all(faults):
         yield Fault(f"with activation={names[0]!r}, {faults[0]}")
 
