@@ -180,17 +180,15 @@ class Watcher(TorchFunctionMode):
             return False
         if left.requires_grad and right.requires_grad and torch.is_grad_enabled():
             return False
-        left_shape, right_shape = tuple(left.shape), tuple(right.shape)
         for layer in reversed(current.layers):
-            for own, operand, shapes in (
-                (layer.input.T, left, (left_shape, right_shape)),
-                (layer.input, right, (right_shape, left_shape[::-1])),
-                (layer.weights.T, right, (right_shape, left_shape)),
+            for own, operand, delta in (
+                (layer.input.T, left, right),
+                (layer.input, right, left.T),
+                (layer.weights.T, right, left),
             ):
-                fits = shapes == (own.shape, layer.output.shape)
+                fits = own.shape == operand.shape and delta.shape == layer.output.shape
                 if fits and np.array_equal(own, as_array(operand, copy=False)):
                     if not current.trained:
-                        delta = right if operand is left else left.T if own is layer.input else left
                         layer.delta = as_array(delta)
                         current.trained = current.by_hand = True
                     return True
