@@ -12,12 +12,12 @@ from torch import Tensor, nn
 
 from mlp_parity.common.docstrings import with_shared_text
 from mlp_parity.common.trainer import lighten_idle_profiler
-from mlp_parity.mlp.lit.epochs import EpochKeeping
 from mlp_parity.mlp.lit.hyperparameters import Hyperparameters
+from mlp_parity.mlp.lit.penalty import Penalising
 from mlp_parity.mlp.lit.processes import sum_over_processes, world_size
 from mlp_parity.mlp.lit.stopping import SklearnStopping
 from mlp_parity.mlp.nn.network import ResidualMLP
-from mlp_parity.mlp.nn.objective import Objective, squared_norm
+from mlp_parity.mlp.nn.objective import Objective
 from mlp_parity.mlp.nn.optimizers import SklearnOptimizer, set_rate
 from mlp_parity.mlp.nn.tensors import Batch, cast, numpy_dtype
 from mlp_parity.mlp.rules.activations import ACTIVATION_TEXT
@@ -32,7 +32,7 @@ _SHARDING = (
 
 
 @with_shared_text(activation=ACTIVATION_TEXT)
-class LitResidualRegressor(Hyperparameters, EpochKeeping):
+class LitResidualRegressor(Hyperparameters, Penalising):
     """A `ResidualMLP` with scikit-learn's loss, penalty and optimiser, for your own `Trainer`.
 
     To add physics, subclass it, register parameters and override `forward`. Every parameter then
@@ -152,7 +152,7 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
 
     def __setattr__(self, name: str, value: Any) -> None:
         # Lightning sets the first around every hook, and torch's checks take a tenth of a step.
-        if name in ("_current_fx_name", "step_work", "_weight_in_step"):
+        if name in ("_current_fx_name", "step_work", "_weight_in_step", "_terms"):
             self.__dict__[name] = value
         elif name in ("alpha", "lr", "batch_size"):
             self._change_setting(name, value)
@@ -216,12 +216,12 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
         if total_weight == 0:
             self._count_batch(0.0, int(rows), batch_idx)
             return sums.minimised
-        squares, half_alpha = squared_norm(self.penalised_weights()), 0.5 * self.alpha
-        loss_sum += half_alpha * squares.item()
-        self._count_batch(loss_sum / total_weight, int(rows), batch_idx)
         # DDP averages the processes' gradients, where their shares have to add up.
-        share = sums.minimised_factor * world_size(self)
-        return sums.minimised.add(squares, alpha=half_alpha / share) * (share / total_weight)
+        factor = sums.minimised_factor * world_size(self) / total_weight
+        weights, decay = self.penalised_weights(), self.alpha / total_weight
+        loss, penalty = self._penalised(sums.minimised, factor, weights, decay)
+        self._count_batch(loss_sum / total_weight + penalty, int(rows), batch_idx)
+        return loss
 
     def predict_step(
         self, batch: Batch | Tensor, batch_idx: int = 0, dataloader_idx: int = 0
@@ -281,6 +281,7 @@ class LitResidualRegressor(Hyperparameters, EpochKeeping):
 
     def _before_on_train_start(self) -> None:
         super()._before_on_train_start()
+        self._see_where_the_loss_goes(LitResidualRegressor)
         solver = self._update_rule()
         if (solver.name == "sgd" and solver.schedule != "constant") and not (
             any(isinstance(each, SklearnStopping) for each in self._callbacks())

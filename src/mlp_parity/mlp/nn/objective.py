@@ -1,6 +1,6 @@
-"""The losses and the penalty."""
+"""The losses."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -17,12 +17,6 @@ from mlp_parity.mlp.rules.scores import Scorer, Validation
 
 _mse: Any = torch._C._nn.mse_loss
 _EACH, _SUMMED = 0, 2
-
-
-def squared_norm(matrices: Sequence[Tensor]) -> Tensor:
-    """‖W‖², in as few of autograd's nodes as will do: each costs more than its arithmetic."""
-    flat = torch.cat([matrix.flatten() for matrix in matrices])
-    return flat.dot(flat)
 
 
 class LossSums(NamedTuple):
