@@ -102,12 +102,11 @@ def check(
     Of several suites, `on_suite` gets the outcome of each as it ends.
     """
     suites, store = select_suites(root, selection), Store(root)
-    trials = [
-        Trial.load(store, case, subject, terms or Terms())
-        for suite in suites
-        for case in suite.cases
-        for subject in subjects or map(EngineSubject, family_of(case).engines)
-    ]
+    trials: list[Trial] = []
+    for case in (case for suite in suites for case in suite.cases):
+        first, *others = subjects or map(EngineSubject, family_of(case).engines)
+        trial = Trial.load(store, case, first, terms or Terms())
+        trials += [trial, *(replace(trial, subject=other) for other in others)]
     verdicts: list[Verdict] = []
     last_of_suite = {trial.case.suite: done for done, trial in enumerate(trials, start=1)}
     on_progress(0, len(trials))

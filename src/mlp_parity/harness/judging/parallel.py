@@ -14,6 +14,7 @@ from mlp_parity.common.cluster import on_dask
 from mlp_parity.common.threads import thread_share
 
 _WORTH_STARTING = 60
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
 
 
 @dataclass(frozen=True)
@@ -39,9 +40,10 @@ def _in_order(function: Callable[[Any], Any], items: Sequence[Any], jobs: int | 
 
 
 def _in_worker(caller: int, function: Callable[[Any], Any], item: Any) -> Any:
-    """Hide a worker's imports from the collector, which joblib without psutil runs each second."""
+    """Keep the collector off a worker's imports. Without psutil, joblib runs it each second."""
     if os.getpid() == caller:
         return function(item)
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     n_modules = len(sys.modules)
     result = function(item)
     if len(sys.modules) > n_modules:

@@ -108,7 +108,8 @@ class TorchEngine(Engine):
         decay = self.job.alpha / total_weight
         self._gradient.zero_()
         self._penalty_gradient.add_(self._penalised, alpha=decay)
-        (sums.minimised * (sums.minimised_factor / total_weight)).backward(inputs=self._parameters)
+        factor = torch.full_like(sums.minimised, sums.minimised_factor / total_weight)
+        sums.minimised.backward(factor, inputs=self._parameters)
         total.add_(sums.reported.detach(), alpha=times * sums.reported_factor / total_weight)
         total.add_(self._penalised.dot(self._penalised), alpha=times * 0.5 * decay)
 
