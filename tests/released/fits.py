@@ -1,4 +1,4 @@
-"""The fits behind the released files. They use only what the first release documents."""
+"""The fits behind the released files. Each uses only what its first release documents."""
 
 import lightning
 import numpy as np
@@ -29,11 +29,17 @@ ESTIMATORS = {
     "realmlp-values": ("RealMLPRegressor", TINY, TABLE, Y),
     "realmlp-members": ("RealMLPClassifier", TINY | {"n_members": 2}, TABLE, LABELS),
 }
+# The first two releases had no ensembles.
+MIXED = {"n_members": 4, "n_folds": 2, "member_params": {"hidden_width": 4}, "random_state": 0}
+ENSEMBLES = {
+    "ensemble-values": ("RealMLPEnsembleRegressor", MIXED, TABLE, Y),
+    "ensemble-classes": ("RealMLPEnsembleClassifier", MIXED, TABLE, LABELS),
+}
 TWINS = ("adam", "sgd", "float32")
 
 
 def unfitted(name, **params):
-    kind, own, rows, targets = ESTIMATORS[name]
+    kind, own, rows, targets = (ESTIMATORS | ENSEMBLES)[name]
     return getattr(mlp_parity, kind)(**own | params), rows, targets
 
 
