@@ -51,7 +51,7 @@ def test_without_settings_it_learns_and_knows_how_well():
     assert model.score(X[100:], y[100:]) > 0.98
     assert model.held_out_score_ == pytest.approx(model.score(X[100:], y[100:]), abs=0.015)
     assert model.held_out_score_ == pytest.approx(r2_score(y[:100], model.held_out_predictions_))
-    assert model.n_members_ >= len(model.weights_) == len(model.histories_) >= 5
+    assert 120 >= len(model.weights_) == len(model.histories_) >= 5
     assert model.weights_.sum() == pytest.approx(1)
 
 
@@ -120,15 +120,22 @@ def test_given_validation_rows_are_the_held_out_ones(X, y):
     )
 
 
-def test_the_best_recipes_train_on_all_rows_up_to_their_folds_best_epoch(X, y):
-    noise = np.random.default_rng(1).normal(size=160)
-    overfitting = {"epochs": 8, "patience": 9, "hidden_width": 64, "p_drop": 0, "lr_sched": "cos"}
-    model = regressor(overfitting, n_members=4, n_folds=4).fit(X, noise)
-    *folds, refit = model.histories_
-    best = np.argmax(np.sum([each.validation_scores for each in folds], axis=0)) + 1
-    assert len(refit.losses) == best < 8
-    assert model.to_torch().members[-1].head.mean.item() == pytest.approx(noise.mean())
-    assert_allclose(model.weights_, np.array([1, 1, 1, 1, 3]) / 7)
+def test_noise_gets_the_early_epochs_and_a_clear_signal_the_late_ones(X, y):
+    def mean_epoch(target):
+        model = regressor({"epochs": 16, "hidden_width": 64}, n_members=4, n_folds=4).fit(X, target)
+        epochs = [each.best_epoch for each in model.histories_]
+        assert set(epochs) <= {1, 3, 7, 16}
+        return model.weights_ @ epochs
+
+    assert mean_epoch(np.random.default_rng(1).normal(size=160)) < 3
+    assert mean_epoch(y) > 7
+
+
+def test_members_that_stop_early_stand_in_for_their_later_epochs(X, y):
+    model = regressor({"epochs": 16, "patience": 1, "min_delta": 100})
+    model.fit(X[:110], y[:110], X_val=X[110:], y_val=y[110:])
+    assert {len(each.losses) for each in model.histories_} == {2}
+    assert_allclose(model.held_out_predictions_, model.predict(X[110:]), atol=1e-5)
 
 
 def test_greedy_weights_cancel_errors_and_follow_the_metric():
@@ -151,8 +158,7 @@ def test_the_metric_chooses_the_ensembles_weights_and_epochs(X, y):
         model = regressor(validation_metric=lambda model, X, y: sign * model.predict(X).mean())
         model.fit(X, y)
         assert model.held_out_score_ == pytest.approx(sign * model.held_out_predictions_.mean())
-        assert model.best_epoch_ == np.argmax(model.histories_[0].validation_scores) + 1
-        assert len(model.weights_) == 3
+        assert len(model.weights_) == 2
         return model.predict(X).mean()
 
     assert mean_prediction(1) > mean_prediction(-1) + 0.1
@@ -171,22 +177,60 @@ def test_calibration_undoes_too_much_or_too_little_confidence(power):
     assert sharpening.power.item() == pytest.approx(1, abs=0.2)
 
 
-def test_calibration_undoes_shrinkage_but_trusts_no_outlier(X, y):
-    Y = np.c_[y, y, np.ones(160)]
-    model = regressor(n_members=2).fit(X, Y).to_torch()
-    shrunk = 0.9 * Y + 0.1 * Y.mean(axis=0)
-    Y[y.argmax(), 1] = 1000
-    calibration.fit_slope(model, shrunk, rows_of(Y))
-    assert_allclose(model.calibration.std, [1 / 0.9, 1, 1], atol=0.01)
-    assert_allclose(model.calibration(torch.tensor(shrunk))[:, 0], y, atol=0.05)
-    assert model.calibration(torch.full((1, 3), 1e3))[0].tolist() == [y.max(), y.max(), 1]
+def test_a_negative_weight_takes_out_a_shared_error_but_noise_moves_little():
+    y, shared, *noises = np.random.default_rng(0).normal(size=(42, 40_000, 1))
+    candidates = [y + shared + 0.1 * noises[0], y + 2 * shared + 0.1 * noises[1]]
+    weights = weighting.corrected_weights(candidates, rows_of(y), np.array([1.0, 0]))
+    assert_allclose(weights, [2, -1], atol=0.1)
+
+    start = np.eye(40)[0]
+    candidates = [0.1 * each[:300] for each in noises]
+    weights = weighting.corrected_weights(candidates, rows_of(y[:300]), start)
+    assert np.abs(weights[1:]).max() < 0.03
+    assert (weights.sum(), np.count_nonzero(weights)) == (pytest.approx(1), 24)
+
+
+def test_the_correction_follows_the_rows_weights():
+    y = np.zeros((4000, 1))
+    sign = np.resize([1.0, -1.0], (4000, 1))
+    candidates, start = [y + 1, y + 1 + sign], np.array([1.0, 0])
+    for weight, direction in ((sign > 0, -1), (sign < 0, 1)):
+        rows = rows_of(y)._replace(fit_weight=weight[:, 0] + 0.01)
+        assert direction * weighting.corrected_weights(candidates, rows, start)[1] > 0.7
+
+
+def test_negative_weights_leave_probabilities_and_values_possible(X, y):
+    for make, target in ((classifier, labels_of(y)), (regressor, y)):
+        model = make().fit(X, target)
+        module = model.to_torch()
+        module.weights = [9.0, *[0.0] * (len(module.weights) - 2), -8.0]
+        outputs = module(torch.tensor(model.encode(X))).detach()
+        if make is classifier:
+            assert outputs.min() > 0
+            assert_allclose(outputs.sum(dim=1), 1)
+        else:
+            assert y.min() <= outputs.min() < outputs.max() <= y.max()
+
+
+def test_a_loss_of_ones_own_chooses_the_weights_and_epochs(X):
+    def upper_decile(outputs, targets):
+        return torch.maximum(9 * (targets - outputs), outputs - targets).mean()
+
+    noise = np.random.default_rng(1).normal(size=160)
+    model = regressor({"loss": upper_decile, "epochs": 16}, n_members=2).fit(X, noise)
+    assert np.mean(noise < model.held_out_predictions_) > 0.8
+    assert model.weights_.min() > 0
+
+
+def test_a_constant_target(X):
+    assert_allclose(regressor().fit(X, np.full(160, 7.0)).predict(X), 7)
 
 
 def test_workers_do_not_change_the_model(X, y, capsys):
     serial = regressor(n_jobs=1).fit(X, y).predict(X)
     assert capsys.readouterr().err == ""
     assert_array_equal(regressor(n_jobs=3, progress_bar=True).fit(X, y).predict(X), serial)
-    assert "7/7" in capsys.readouterr().err
+    assert "6/6" in capsys.readouterr().err
     assert not np.allclose(regressor(random_state=1).fit(X, y).predict(X), serial)
 
     distributed = pytest.importorskip("distributed")
@@ -236,6 +280,8 @@ def test_saved_pickled_and_torch_forms_predict_the_same(X, y, make, tmp_path):
 
 def test_members_take_a_loss_and_class_weights(X, y):
     assert regressor({"loss": torch.nn.L1Loss()}, n_members=2).fit(X, y).score(X, y) > 0.8
+    own_loss = classifier({"loss": torch.nn.CrossEntropyLoss()}, n_members=2)
+    assert own_loss.fit(X, y > 1, 1 + y**2).score(X, y > 1) > 0.8
     noise = np.random.default_rng(0).random(len(y)) < 0.2
     plain, balanced = (classifier(class_weight=w).fit(X, noise) for w in (None, "balanced"))
     assert plain.predict_proba(X)[:, 1].mean() < 0.3 < balanced.predict_proba(X)[:, 1].mean()

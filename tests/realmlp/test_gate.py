@@ -73,7 +73,7 @@ def no_label_smoothing(patch):
 
 def last_epoch_kept(patch):
     def finish(original, self):
-        self._best = []
+        self._best = None
         return original(self)
 
     wrap(patch, run.MemberRun, "finish", finish)

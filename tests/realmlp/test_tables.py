@@ -240,3 +240,25 @@ def test_ranks_ignore_a_columns_scale_and_keep_its_order():
     assert not scaled[-1, :2].any()
     module(table).sum().backward()
     assert table.grad.isfinite().all()
+
+
+def test_components_bring_out_a_small_difference_between_columns():
+    level, difference = np.random.default_rng(0).normal(size=(2, 400))
+    X = np.c_[level, level + 0.003 * difference]
+    plain, with_components = (
+        regressor(n_components=k).fit(X[:300], difference[:300]).score(X[300:], difference[300:])
+        for k in (0, 5)
+    )
+    assert plain < 0.2 < 0.8 < with_components
+
+
+def test_repeated_constant_and_empty_columns_give_no_component():
+    x = np.r_[np.random.default_rng(0).normal(size=99), np.nan]
+    X = np.c_[x, 1e9 + 3 * x, np.full(100, 0.1), np.full(100, np.nan)]
+    model = regressor(n_components=4).fit(X, np.nan_to_num(x))
+    table, module = torch.tensor(X, requires_grad=True), model.to_torch()
+    components = module.members[0].features(table)[0][:, 4:8].detach()
+    assert (components != 0).any(dim=0).tolist() == [True, False, False, False]
+    module(table).sum().backward()
+    assert table.grad.isfinite().all()
+    assert np.isfinite(regressor(n_components=4).fit(X[:2], x[:2]).predict(X)).all()

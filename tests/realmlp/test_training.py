@@ -208,3 +208,11 @@ def test_a_loss_may_hold_a_tensor_of_another_dtype(X, y, holder, sample_weight):
         for loss in (holder(weight), nn.CrossEntropyLoss(weight.float()))
     )
     assert_allclose(found, expected, atol=1e-4)
+
+
+def test_a_small_init_scale_starts_near_the_mean(X, y):
+    spreads = [
+        regressor(epochs=1, lr=1e-9, init_scale=scale).fit(X, y).predict(X).std() / y.std()
+        for scale in (0.1, 1)
+    ]
+    assert spreads[0] < 0.05 < 0.5 < spreads[1]

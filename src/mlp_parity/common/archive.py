@@ -14,7 +14,7 @@ from safetensors import SafetensorError, safe_open
 from mlp_parity.common.files import write_atomically
 
 # 2 says more of RealMLP's columns, and 3 of its members. What an older one lacks has a default.
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 Arrays = dict[str, np.ndarray]
 
 
@@ -51,7 +51,7 @@ def read_archive(path: str | os.PathLike[str], kind: str) -> Any:
         raise ValueError(f"{path} is damaged, or is not a saved {kind}: {error}") from error
     if metadata.get("format") != f"mlp-parity {kind}":
         raise ValueError(f"{path} is not a {kind} saved by mlp-parity.")
-    if (version := metadata.get("format_version")) not in ("1", "2", str(FORMAT_VERSION)):
+    if (version := metadata.get("format_version")) not in ("1", "2", "3", str(FORMAT_VERSION)):
         raise ValueError(
             f"{path} has format version {version}, newer than the version {FORMAT_VERSION} "
             "that this mlp-parity reads. Upgrade mlp-parity."

@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from mlp_parity.common.curves import CurvesMixin
 from mlp_parity.common.saving import SavingMixin
 from mlp_parity.realmlp.model.ensemble import Ensemble, ScaledNetwork
+from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.heads import Head
 from mlp_parity.realmlp.prediction import predict_table
 from mlp_parity.realmlp.recipe import AT_LEAST_ONE, Recipe
@@ -165,7 +166,10 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         histories = [MemberHistory(**history) for history in state["histories"]]
         # Before format 3, the members had one recipe and equal weights.
         recipes = state.get("recipes") or [state["recipe"]] * len(histories)
-        members = (ScaledNetwork(Recipe(**each), columns, self._head(target)) for each in recipes)
+        members = (
+            ScaledNetwork(recipe, TableScaler(columns, recipe), self._head(target))
+            for recipe in (Recipe(**each) for each in recipes)
+        )
         model = Ensemble(members, state.get("member_weights"))
         model.load_state_dict({name: torch.tensor(each) for name, each in state["weights"].items()})
         encoder = TableEncoder(columns, state["encoder"]["named"])

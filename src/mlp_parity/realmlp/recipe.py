@@ -38,11 +38,13 @@ RECIPE_CONSTRAINTS: dict[str, list[Any]] = {
     "scale_lr_factor": [_NOT_NEGATIVE],
     "plr_lr_factor": [_NOT_NEGATIVE],
     "add_front_scale": ["boolean"],
+    "init_scale": [Interval(Real, 0, None, closed="neither")],
     "num_emb_type": [StrOptions({"pbld", "pblrd", "pl", "plr", "none"})],
     "plr_sigma": [_NOT_NEGATIVE],
     "plr_hidden_1": [AT_LEAST_ONE],
     "plr_hidden_2": [AT_LEAST_ONE],
     "rank_numbers": ["boolean"],
+    "n_components": [Interval(Integral, 0, None, closed="left")],
     "max_one_hot_cat_size": [Integral],
     "embedding_size": [AT_LEAST_ONE],
     "patience": [AT_LEAST_ONE, None],
@@ -82,9 +84,11 @@ class Recipe:
     embedding_size: int
     patience: int | None
     min_delta: float
-    # Files before format 3 lack these.
+    # Files of earlier formats lack these.
     passes_per_epoch: int = 1
     rank_numbers: bool = False
+    n_components: int = 0
+    init_scale: float = 1.0
 
     @classmethod
     def of(cls, params: dict[str, Any]) -> Self:

@@ -40,6 +40,9 @@ PARAMETERS_TEXT = """
         Learn a scale for each feature, before the first hidden block.
     scale_lr_factor : float, default=6.0
         The factor on that scale's rate.
+    init_scale : float, default=1.0
+        Multiplies the initial front scale and output layer. From well below 1, a network starts
+        nearly constant and takes up the strongest columns first.
     num_emb_type : {"pbld", "pblrd", "pl", "plr", "none"}, default="pbld"
         The periodic embedding of each number. "pbld" learns phases and keeps the raw value, "pl"
         pairs cosines with sines, and an "r" adds a ReLU.
@@ -49,6 +52,9 @@ PARAMETERS_TEXT = """
         Its periodic features and its outputs, for each column.
     rank_numbers : bool, default=False
         Replace each number by the normal score of its rank, which evens out a skewed column.
+    n_components : int, default=0
+        Add up to this many principal components of the numeric columns as further numbers. They
+        bring out small differences between columns that are closely correlated.
     max_one_hot_cat_size : int, default=9
         A category with fewer levels than this is one-hot coded, and others are embedded. If it is
         negative, all are one-hot coded.

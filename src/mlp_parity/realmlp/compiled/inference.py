@@ -32,10 +32,8 @@ _ALONE = Team(0)
 class CompiledNetwork:
     """Called as the network is, whose current weights it reads. Threads may share it."""
 
-    def __init__(self, network: RealMLPNetwork, n_rows: int) -> None:
-        """More than `n_rows` rows in a call only take longer."""
-        self._block_rows = min(n_rows, _BLOCK_ROWS)
-        self._layout = Layout(network, self._block_rows)
+    def __init__(self, network: RealMLPNetwork) -> None:
+        self._layout = Layout(network, _BLOCK_ROWS)
         self._n_outputs, self._row_work = len(network.output.bias), network.n_dense_weights
 
     def __call__(self, scaled: Tensor, codes: Tensor, team: Team = _ALONE) -> Tensor:
@@ -44,7 +42,7 @@ class CompiledNetwork:
         size, layout = team.size_for(len(outputs) * self._row_work), self._layout
         each = layout.scratch_size + layout.private_size
         memory = aligned(size * each, FLOAT, np.empty).reshape(size, each)
-        arguments = (layout.places, source, self._block_rows, memory, layout.scratch_size, outputs)
+        arguments = (layout.places, source, _BLOCK_ROWS, memory, layout.scratch_size, outputs)
         team.run(partial(_find_outputs, *arguments), size)
         return torch.from_numpy(outputs)
 

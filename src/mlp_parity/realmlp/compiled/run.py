@@ -56,7 +56,7 @@ class CompiledRun(MemberRun):
         self._team = Team(len(self._arguments.tasks))
         self._step_work = self.batch_size * self.network.n_dense_weights
         self._step_work += _UPDATE_COST * layout.n_weights
-        self._infer = inference.CompiledNetwork(self.network, len(job.rows.y))
+        self._infer = inference.CompiledNetwork(self.network)
         self.steps_done = 0
 
     def _set_factors(self) -> None:
@@ -83,7 +83,7 @@ class CompiledRun(MemberRun):
         """Take a step on each batch of the rows."""
         size = self.batch_size
         sizes = [min(size, len(rows) - start) for start in range(0, len(rows), size)]
-        steps = np.array([self._plan_step(n_rows) for n_rows in sizes], STEP)
+        steps = self._plan_steps(sizes)
         team_size = self._team.size_for(self._step_work)
         if len(self._private) < team_size:
             memory = aligned(team_size * self._layout.private_size, FLOAT)
@@ -97,14 +97,18 @@ class CompiledRun(MemberRun):
         start = self._layout.places.tensors[position]["start"]
         return self._arguments.state[0, start : start + tensor.numel()]
 
-    def _plan_step(self, n_rows: int) -> tuple:
-        rate, decay, p_drop = scheduled(self.recipe, self.steps_done / self.n_steps)
-        self.steps_done += 1
-        key = self._mask_key(n_rows, p_drop) if p_drop else NO_DRAWING
-        return self.steps_done, key, least_kept(p_drop), 1 / (1 - p_drop), rate, decay, 0.0
+    def _plan_steps(self, sizes: list[int]) -> np.ndarray:
+        steps, done = np.zeros(len(sizes), STEP), self.steps_done + np.arange(len(sizes))
+        self.steps_done += len(sizes)
+        steps["rate"], steps["decay"], p_drop = scheduled(self.recipe, done / self.n_steps)
+        steps["number"], steps["key"] = done + 1, NO_DRAWING
+        steps["least_kept"], steps["boost"] = least_kept(p_drop), 1 / (1 - p_drop)
+        if (drops := p_drop > 0).any():
+            steps["key"][drops] = self._mask_keys(sizes[0], p_drop[drops])
+        return steps
 
-    def _mask_key(self, n_rows: int, p_drop: float) -> int:
-        return self.stream.mask_key()
+    def _mask_keys(self, n_rows: int, p_drop: np.ndarray) -> np.ndarray | int:
+        return self.stream.mask_keys(len(p_drop))
 
     def _outputs(self, rows: Batch) -> Tensor:
         return self._infer(rows.scaled, rows.codes, self._team)

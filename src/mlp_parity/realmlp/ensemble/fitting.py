@@ -1,39 +1,42 @@
-"""The ensemble's fit: each recipe on its folds, the weights, and the best recipes on all rows."""
+"""The ensemble's fit: each recipe on its folds, and then the weights."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
 from itertools import cycle, islice
 from math import ceil, inf
 from numbers import Integral, Real
 from typing import Any, ClassVar
 
 import numpy as np
+import torch
 from sklearn.base import is_classifier
 from sklearn.metrics import get_scorer
 from sklearn.utils._param_validation import Interval
 
 from mlp_parity.common.params import refuse_unknown
 from mlp_parity.common.progress import member_bar
+from mlp_parity.common.threads import one_blas_thread
 from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.realmlp.base import BaseRealMLP
 from mlp_parity.realmlp.ensemble import mix
 from mlp_parity.realmlp.ensemble.calibration import calibrate
-from mlp_parity.realmlp.ensemble.pools import RecipePool, pools_of
-from mlp_parity.realmlp.ensemble.weighting import greedy_weights
-from mlp_parity.realmlp.model.ensemble import Ensemble
+from mlp_parity.realmlp.ensemble.candidates import Candidate, candidates_of
+from mlp_parity.realmlp.ensemble.weighting import corrected_weights, greedy_weights
+from mlp_parity.realmlp.model.ensemble import Ensemble, blend
+from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.recipe import AT_LEAST_ONE, Recipe
 from mlp_parity.realmlp.single import SingleRealMLP
-from mlp_parity.realmlp.training.job import RealMLPJob
-from mlp_parity.realmlp.training.members import Crew, TrainedMember, train_members
-from mlp_parity.realmlp.training.scoring import HeldOutScorer, negative_squared_error
+from mlp_parity.realmlp.training.history import MemberHistory
+from mlp_parity.realmlp.training.job import RealMLPJob, Rows
+from mlp_parity.realmlp.training.members import Crew, train_members
+from mlp_parity.realmlp.training.scoring import HeldOutScorer, negative_squared_error, score_by_loss
 from mlp_parity.realmlp.training.splits import deal_folds
 
 # Each takes memory, and slows every prediction.
 _MOST_MEMBERS = 1000
 # The shares of the time limit at which each stage ends.
-_FOLDS_END, _WEIGHTS_END, _REFITS_END = 0.75, 0.82, 0.94
+_TRAINING_ENDS, _WEIGHTING_ENDS = 0.85, 0.92
 _RESULTS = ("held_out_predictions_", "held_out_score_", "n_members_")
 
 
@@ -55,41 +58,27 @@ class BaseRealMLPEnsemble(BaseRealMLP):
         job, encoder, target = single._plan(X, y, weight, X_val, y_val, groups)
         job = replace(job, n_members=self._usable_folds(job))
         recipes, n_sets = self._recipes(single, job)
-        # Given validation rows, members train on all rows already. Callbacks may need held ones.
-        refit_share = 0 if job.validation or job.callbacks else mix.REFIT_SHARE
-        n_planned = n_sets * job.n_members
-        n_planned += int(refit_share * n_planned)
-        seeds = np.random.default_rng(job.seed)
+        jobs = islice(_jobs(job, recipes), n_sets)
+        n_planned = None if self.time_limit else n_sets * job.n_members
+        with member_bar(n_planned, self.progress_bar) as on_member:
+            crew = Crew(deadline=started + _TRAINING_ENDS * limit)
+            candidates = candidates_of(job, train_members(jobs, crew, self.n_jobs, on_member))
 
-        with member_bar(None if self.time_limit else n_planned, self.progress_bar) as on_member:
-
-            def train(jobs: Iterable[RealMLPJob], end: float) -> list[TrainedMember | None]:
-                crew = Crew(deadline=started + end * limit)
-                return train_members(jobs, crew, self.n_jobs, on_member)
-
-            pools = pools_of(job, train(islice(_jobs(job, recipes, seeds), n_sets), _FOLDS_END))
-            rows = (job.validation or job.rows).take(pools[0].counts > 0)
-            candidates = [pool.predictions() for pool in pools]
-            weights = greedy_weights(candidates, rows, job.score, started + _WEIGHTS_END * limit)
-            n_refits = int(refit_share * sum(len(pool.members) for pool in pools))
-            if n_refits and time.time() < started + _REFITS_END * limit:
-                _refit(job, pools, weights * n_refits, seeds, partial(train, end=_REFITS_END))
-
-        heaviest = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
-        kept = [each for i in heaviest for each in pools[i].shared_out(weights[i])]
-        model = Ensemble((each.model for _, each in kept), [share for share, _ in kept])
-        mean = np.average(candidates, axis=0, weights=weights)
-        with torch_threads():
-            predictions = calibrate(model, mean, rows, job)
+        with torch_threads(), one_blas_thread():
+            rows, predictions, model, histories = _combine(
+                job, candidates, started + _WEIGHTING_ENDS * limit
+            )
         metric = self.validation_metric or ("accuracy" if is_classifier(self) else "r2")
         score = HeldOutScorer(get_scorer(metric), target)(predictions, rows)
-        held_out = np.full((len(np.asarray(y if y_val is None else y_val)), mean.shape[1]), np.nan)
+        held_out = np.full(
+            (len(np.asarray(y if y_val is None else y_val)), predictions.shape[1]), np.nan
+        )
         held_out[rows.position] = predictions
 
-        self._adopt(encoder, target, model, [each.history for _, each in kept])
+        self._adopt(encoder, target, model, histories)
         self.held_out_predictions_ = self._shaped(held_out)
         self.held_out_score_ = score if score > -inf else np.nan
-        self.n_members_ = sum(len(pool.members) + len(pool.refits) for pool in pools)
+        self.n_members_ = sum(len(each.members) for each in candidates if each.stage == 0)
 
     def _recipes(self, single: SingleRealMLP, job: RealMLPJob) -> tuple[list[Recipe], int]:
         """Return the recipes to go round, and how many sets of folds to train at most."""
@@ -136,30 +125,44 @@ class BaseRealMLPEnsemble(BaseRealMLP):
             setattr(self, name, state[name])
 
 
-def _jobs(
-    job: RealMLPJob, recipes: Sequence[Recipe], seeds: np.random.Generator
-) -> Iterator[RealMLPJob]:
+def _jobs(job: RealMLPJob, recipes: Sequence[Recipe]) -> Iterator[RealMLPJob]:
     """Go round the mix without end, with new folds and seeds for each recipe."""
     score = job.score or (None if job.has_custom_loss else negative_squared_error)
+    seeds, scalers = np.random.default_rng(job.seed), {}
     for recipe in cycle(recipes):
+        # A scaler sees no target, so one that is fitted to all rows serves every fold.
+        if (settings := TableScaler.settings(recipe)) not in scalers:
+            with torch_threads(), one_blas_thread():
+                table = torch.tensor(job.rows.table)
+                scalers[settings] = TableScaler(job.columns, recipe).fit(table)
         seed, folds = int(seeds.integers(2**31)), None
         if job.validation is None:
             folds = deal_folds(job.rows.y, job.rows.group, job.n_members, seed)
-        yield replace(job, recipe=recipe, seed=seed, folds=folds, score=score)
+        own = replace(job, recipe=recipe, seed=seed, folds=folds, score=score)
+        yield replace(own, snapshot_epochs=mix.snapshot_epochs(recipe), scaler=scalers[settings])
 
 
-def _refit(
-    job: RealMLPJob,
-    pools: Sequence[RecipePool],
-    quotas: np.ndarray,
-    seeds: np.random.Generator,
-    train: Callable[[Iterable[RealMLPJob]], list[TrainedMember | None]],
-) -> None:
-    """Give each pool its quota of members that train on all rows, rounded so as to keep the sum."""
-    counts = np.diff(quotas.cumsum().round(), prepend=0).astype(int).tolist()
-    chosen = [(pool, n) for pool, n in zip(pools, counts, strict=True) if n]
-    trained = train([pool.refit_job(job, n, int(seeds.integers(2**31))) for pool, n in chosen])
-    owners = (pool for pool, n in chosen for _ in range(n))
-    for pool, member in zip(owners, trained, strict=False):
-        if member and member.is_whole:
-            pool.refits.append(member)
+def _combine(
+    job: RealMLPJob, candidates: Sequence[Candidate], deadline: float
+) -> tuple[Rows, np.ndarray, Ensemble, list[MemberHistory]]:
+    """Return the held-out rows and their predictions, and the model and its members' histories."""
+    rows = job.validation or job.rows
+    is_held = ~np.isnan(candidates[0].predictions(len(rows.y))[:, 0])
+    each_predicts = [each.predictions(len(rows.y))[is_held] for each in candidates]
+    rows = rows.take(is_held)
+    score = job.score or (score_by_loss(job) if job.has_custom_loss else None)
+    weights = greedy_weights(each_predicts, rows, score, deadline)
+    if not score:  # The correction serves the squared error alone.
+        weights = corrected_weights(each_predicts, rows, weights)
+
+    heaviest = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
+    kept = [
+        (network, float(weights[i]) / len(candidates[i].members), history)
+        for i in heaviest
+        for network, history in candidates[i].networks()
+    ]
+    networks, shares, histories = map(list, zip(*kept, strict=True))
+    model = Ensemble(networks, shares)
+    terms = (torch.from_numpy(each_predicts[i]) for i in heaviest)
+    predictions = calibrate(model, blend(job.head, weights[heaviest].tolist(), terms), rows)
+    return rows, predictions, model, histories

@@ -1,9 +1,11 @@
 """The ensemble's recipes, their size for a table, and how many of them a default fit affords."""
 
 from collections.abc import Sequence
+from math import ceil
 from typing import Any
 
 from mlp_parity.realmlp.model.ensemble import ScaledNetwork
+from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.training.job import RealMLPJob
 
@@ -37,8 +39,8 @@ _MIX = (
 # fmt: on
 _USUAL_ROWS, _USUAL_FOLDS = 1500, 5
 _CLASSIFIERS_LR_FACTOR = 0.4
-# For each member of a fold, this many more train on all rows.
-REFIT_SHARE = 0.3
+# Where the learning rate's four cycles end, in sixteenths of the fit.
+_CYCLE_ENDS = (1, 3, 7, 16)
 # For the folds, in default fits of one RealMLP. pytabkit's fit takes about five of those.
 _BUDGET = 3.0
 
@@ -46,7 +48,7 @@ _BUDGET = 3.0
 def settings_for(n_rows: int, is_classification: bool) -> list[dict[str, Any]]:
     """More rows get larger batches, wider layers and less decay. Very few get more passes."""
     size = n_rows / _USUAL_ROWS
-    epochs = 16 if n_rows < 1000 else 32
+    epochs = 16
     batch_factor, width_factor = min(max(size**0.5, 0.5), 8), min(max(size / 2, 1) ** 0.3, 4)
     passes_factor = min(max(0.25 / size, 1), 4)
     mix: list[dict[str, Any]] = [dict(zip(_COLUMNS, each, strict=True)) for each in _MIX]
@@ -57,6 +59,10 @@ def settings_for(n_rows: int, is_classification: bool) -> list[dict[str, Any]]:
         each["wd"] /= max(batch_factor, 1) ** 0.5
         each["lr"] *= _CLASSIFIERS_LR_FACTOR if is_classification else 1
     return [each | {"epochs": epochs, "betas": (0.9, 0.98)} for each in mix]
+
+
+def snapshot_epochs(recipe: Recipe) -> tuple[int, ...]:
+    return tuple(sorted({ceil(recipe.epochs * end / 16) for end in _CYCLE_ENDS}))
 
 
 def affordable(recipes: Sequence[Recipe], default: Recipe, job: RealMLPJob) -> list[Recipe]:
@@ -77,7 +83,7 @@ def affordable(recipes: Sequence[Recipe], default: Recipe, job: RealMLPJob) -> l
 
 def _work(recipe: Recipe, job: RealMLPJob, n_rows: float) -> float:
     """One member's, in rows × dense weights. The factors are from a fit to measured times."""
-    member = ScaledNetwork(recipe, job.columns, job.head)
+    member = ScaledNetwork(recipe, TableScaler(job.columns, recipe), job.head)
     network, batch_size = member.network, min(recipe.batch_size, n_rows)
     n_values = network.n_features + recipe.n_hidden_layers * recipe.hidden_width
     n_values += member.features.n_numeric * recipe.plr_hidden_1

@@ -9,16 +9,14 @@ from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.heads import Head
 from mlp_parity.realmlp.model.network import RealMLPNetwork
 from mlp_parity.realmlp.recipe import Recipe
-from mlp_parity.realmlp.tables.columns import Column
 
 
 class ScaledNetwork(nn.Module):
-    """One network with the scaling of its own training rows."""
+    """One network with the scaling of its inputs and outputs, which it may share with others."""
 
-    def __init__(self, recipe: Recipe, columns: Sequence[Column], head: Head) -> None:
+    def __init__(self, recipe: Recipe, features: TableScaler, head: Head) -> None:
         super().__init__()
-        self.recipe = recipe
-        self.features = TableScaler(columns, recipe.max_one_hot_cat_size, recipe.rank_numbers)
+        self.recipe, self.features = recipe, features
         self.network = RealMLPNetwork(recipe, self.features, head.n_outputs)
         self.head = head
 
@@ -47,8 +45,19 @@ class Ensemble(nn.Module):
     def combine(self, predictions: Iterable[Any]) -> Any:
         if self.weights is None:
             return sum(predictions) / len(self.members)
-        terms = zip(self.weights, predictions, strict=True)
-        return self.calibration(sum(weight * each for weight, each in terms))
+        return self.calibration(blend(self.members[0].head, self.weights, predictions))
+
+
+def blend(head: Head, weights: Sequence[float], predictions: Iterable[Tensor]) -> Tensor:
+    """The weighted sum, where weights may be negative, kept to what `head` can predict."""
+    added: Any = 0
+    taken: Any = 0
+    for weight, each in zip(weights, predictions, strict=True):
+        if weight > 0:
+            added = added + weight * each
+        else:
+            taken = taken - weight * each
+    return head.blend(added - taken, added / sum(weight for weight in weights if weight > 0))
 
 
 Member = ScaledNetwork  # Its name in the first release's pickles.

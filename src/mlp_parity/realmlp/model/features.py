@@ -1,18 +1,23 @@
 """The part of the model that is not trained: one-hot coding, robust scaling, smooth clipping."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mlp_parity.realmlp.model.numbers import (
+    ROUNDING,
+    NormalRanks,
+    PrincipalComponents,
+    clipped_scores,
+    known_quantiles,
+)
+from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.tables.columns import Column
 
 _NO_CODE = -1
-_N_KNOTS = 64
-# A spread this small beside the median is the rounding of equal values, as in 0.1 + 0.2 and 0.3.
-_ROUNDING = 4 * np.finfo(np.float64).eps
 
 
 class TableScaler(nn.Module):
@@ -21,7 +26,7 @@ class TableScaler(nn.Module):
     `scaled`, (rows, n_scaled), holds the numeric columns, the one-hot columns, and a flag for
     each numeric column with gaps. Each becomes z/√(1 + z²/9) with z = (x − median)/spread, and a
     gap becomes 0, the median. `codes`, (rows, len(table_sizes)), holds the embedded categories.
-    With `ranked`, each number is first replaced by the normal score of its rank.
+    The recipe may first replace the numbers by their ranks, and add their principal components.
     """
 
     numeric: Tensor
@@ -33,14 +38,14 @@ class TableScaler(nn.Module):
     median: Tensor
     spread: Tensor
 
-    def __init__(self, columns: Sequence[Column], max_one_hot_cat_size: int, ranked: bool) -> None:
+    def __init__(self, columns: Sequence[Column], recipe: Recipe) -> None:
         super().__init__()
         numeric, embedded, one_hot = [], [], []
         for position, column in enumerate(columns):
             n_levels = len(column.levels)
             if column.kind != "category":
                 numeric.append(position)
-            elif 0 <= max_one_hot_cat_size <= n_levels:
+            elif 0 <= recipe.max_one_hot_cat_size <= n_levels:
                 embedded.append(position)
             else:
                 one_hot += [(position, *codes) for codes in _one_hot_codes(n_levels)]
@@ -51,39 +56,52 @@ class TableScaler(nn.Module):
         for name, values in indices.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.long), persistent=False)
 
-        self.ranks = NormalRanks(len(numeric)) if ranked and numeric else None
+        self.ranks = NormalRanks(len(numeric)) if recipe.rank_numbers and numeric else None
+        n_components = min(recipe.n_components, len(numeric)) if len(numeric) > 1 else 0
+        self.components = PrincipalComponents(len(numeric), n_components) if n_components else None
         self.n_columns = len(columns)
-        self.n_numeric = len(numeric)
-        self.n_scaled = len(numeric) + len(one_hot) + len(gappy)
+        self.n_numeric = len(numeric) + n_components
+        self.n_scaled = self.n_numeric + len(one_hot) + len(gappy)
         self.table_sizes = [len(columns[position].levels) + 1 for position in embedded]
         if not self.n_scaled and not embedded:
             raise ValueError(f"Every column of X is empty: {[each.name for each in columns]}.")
         self.register_buffer("median", torch.zeros(self.n_scaled, dtype=torch.float64))
         self.register_buffer("spread", torch.ones(self.n_scaled, dtype=torch.float64))
 
-    def fit(self, table: Tensor) -> None:
+    @staticmethod
+    def settings(recipe: Recipe) -> tuple[int, bool, int]:
+        """Recipes that agree in these can share a scaler."""
+        return recipe.max_one_hot_cat_size, recipe.rank_numbers, recipe.n_components
+
+    def fit(self, table: Tensor) -> Self:
         """Take each column's median and interquartile range, or else half of its range."""
         if self.ranks is not None:
             self.ranks.fit(table.index_select(1, self.numeric))
+        if self.components is not None:
+            self.components.fit(self._numbers(table))
         values = self._unscaled(table).numpy()
-        low, lower, median, upper, high = _quantiles(values, [0, 0.25, 0.5, 0.75, 1])
+        low, lower, median, upper, high = known_quantiles(values, [0, 0.25, 0.5, 0.75, 1])
         spreads = [upper - lower, (high - low) / 2]
-        is_real = [spread > _ROUNDING * abs(median) for spread in spreads]
+        is_real = [spread > ROUNDING * abs(median) for spread in spreads]
         self.median = torch.tensor(median)
         self.spread = torch.tensor(np.select(is_real, spreads, np.inf))
+        return self
 
     def forward(self, table: Tensor) -> tuple[Tensor, Tensor]:
         if table.shape[1:] != (self.n_columns,):
             raise ValueError(f"Expected shape (rows, {self.n_columns}), got {tuple(table.shape)}.")
-        values = self._unscaled(table)
-        centred = torch.where(values.isnan(), 0.0, values - self.median)
-        z = (centred / self.spread).clamp(-1e9, 1e9)  # Keeps z² finite; the result is ±3 by then.
-        return z / (1 + z * z / 9).sqrt(), table.index_select(1, self.embedded).long()
+        scaled = clipped_scores(self._unscaled(table), self.median, self.spread, 3)
+        return scaled, table.index_select(1, self.embedded).long()
+
+    def _numbers(self, table: Tensor) -> Tensor:
+        numbers = table.index_select(1, self.numeric)
+        return numbers if self.ranks is None else self.ranks(numbers)
 
     def _unscaled(self, table: Tensor) -> Tensor:
         table = table.to(self.median.dtype)
-        numbers = table.index_select(1, self.numeric)
-        blocks = [numbers if self.ranks is None else self.ranks(numbers)]
+        blocks = [self._numbers(table)]
+        if self.components is not None:
+            blocks.append(self.components(blocks[0]))
         if self.one_hot_source.numel():
             codes = table.index_select(1, self.one_hot_source)
             plus, minus = codes == self.plus_code, codes == self.minus_code
@@ -91,43 +109,6 @@ class TableScaler(nn.Module):
         if self.gappy.numel():
             blocks.append(table.index_select(1, self.gappy).isnan().to(table.dtype))
         return torch.cat(blocks, dim=1)
-
-
-class NormalRanks(nn.Module):
-    """Maps each column's quantiles to a normal distribution's, with straight lines between them.
-
-    Shape: (rows, n_columns) to the same. Equal values share their middle rank, and a gap stays.
-    """
-
-    knots: Tensor
-    scores: Tensor
-
-    def __init__(self, n_columns: int) -> None:
-        super().__init__()
-        for name in ("knots", "scores"):
-            self.register_buffer(name, torch.zeros(n_columns, _N_KNOTS, dtype=torch.float64))
-
-    def fit(self, numbers: Tensor) -> None:
-        shares = np.linspace(0, 1, _N_KNOTS)
-        self.knots = knots = torch.tensor(_quantiles(numbers.numpy(), shares, "nearest").T.copy())
-        ends = torch.searchsorted(knots, knots) + torch.searchsorted(knots, knots, right=True)
-        self.scores = torch.special.ndtri(ends.double() / (2 * _N_KNOTS))
-
-    def forward(self, numbers: Tensor) -> Tensor:
-        x = numbers.T.contiguous()
-        above = torch.searchsorted(self.knots, x.detach()).clamp(1, _N_KNOTS - 1)
-        low, high = self.knots.gather(1, above - 1), self.knots.gather(1, above)
-        share = ((x - low) / torch.where(high > low, high - low, 1.0)).clamp(0, 1)
-        return self.scores.gather(1, above - 1).lerp(self.scores.gather(1, above), share).T
-
-
-def _quantiles(values: np.ndarray, shares: Any, method: Any = "linear") -> np.ndarray:
-    """Of each column's known values, or 0 if it has none: (len(shares), columns)."""
-    quantiles = np.quantile(values, shares, axis=0, method=method)
-    for position in np.flatnonzero(np.isnan(quantiles[0])):
-        known = values[~np.isnan(values[:, position]), position]
-        quantiles[:, position] = np.quantile(known, shares, method=method) if known.size else 0
-    return quantiles
 
 
 def _one_hot_codes(n_levels: int) -> list[tuple[int, int]]:

@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+_LEAST_PROBABILITY = 1e-300
+
 
 class Head(nn.Module):
     """Shape: (rows, n_outputs) to float64 of the same shape."""
@@ -17,8 +19,16 @@ class Head(nn.Module):
     def training_target(self, y: Tensor) -> Tensor:
         return y
 
+    def outputs_for(self, predictions: Tensor) -> Tensor:
+        """The inverse of `forward`."""
+        return self.training_target(predictions)
+
     def error(self, outputs: Tensor, y: Tensor, weight: Tensor | None) -> float:
         raise NotImplementedError
+
+    def blend(self, total: Tensor, positive_mean: Tensor) -> Tensor:
+        """From a sum of predictions with signed weights, and the mean of its positive terms."""
+        return total
 
     def calibration(self) -> nn.Module:
         """A map from predictions to predictions, which changes nothing until it is fitted."""
@@ -44,6 +54,13 @@ class ClassHead(Head):
 
     def forward(self, outputs: Tensor) -> Tensor:
         return outputs.double().softmax(dim=1)
+
+    def outputs_for(self, predictions: Tensor) -> Tensor:
+        return predictions.clamp(min=_LEAST_PROBABILITY).log().float()
+
+    def blend(self, total: Tensor, positive_mean: Tensor) -> Tensor:
+        """Negative weights may halve a probability, and no more."""
+        return torch.maximum(total, positive_mean / 2)
 
     def error(self, outputs: Tensor, y: Tensor, weight: Tensor | None) -> float:
         return _average((outputs.argmax(dim=1) != y).double(), weight)

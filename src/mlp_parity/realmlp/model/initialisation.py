@@ -7,6 +7,7 @@ from torch import Generator, Tensor
 
 from mlp_parity.realmlp.model.layers import Dense, PeriodicEmbedding
 from mlp_parity.realmlp.model.network import RealMLPNetwork
+from mlp_parity.realmlp.recipe import Recipe
 
 # The dense layers see a random subset of the rows once a layer's input would hold more numbers.
 MOST_NUMBERS = 2**26
@@ -18,11 +19,11 @@ _FLOAT = torch.float32
 
 @torch.no_grad()
 def initialise(
-    network: RealMLPNetwork, scaled: Tensor, codes: Tensor, plr_sigma: float, generator: Generator
+    network: RealMLPNetwork, scaled: Tensor, codes: Tensor, recipe: Recipe, generator: Generator
 ) -> None:
     """Draw the embeddings, then fit each dense layer in turn to the training rows."""
     if network.periodic is not None:
-        _draw_periodic(network.periodic, plr_sigma, generator)
+        _draw_periodic(network.periodic, recipe.plr_sigma, generator)
     if network.categories is not None:
         for table in network.categories.weight.split(network.categories.table_sizes):
             table.copy_(torch.randn(table.shape, generator=generator, dtype=_FLOAT))
@@ -37,6 +38,9 @@ def initialise(
         _fit_dense(block, h, generator)
         h = torch.cat([block(chunk) for chunk in h.split(_ROWS_AT_ONCE)])
     _fit_dense(network.output, h, generator)
+    for tensor in (network.front_scale, *network.output.parameters()):
+        if tensor is not None:
+            tensor.mul_(recipe.init_scale)
 
 
 def _draw_periodic(layer: PeriodicEmbedding, sigma: float, generator: Generator) -> None:

@@ -42,7 +42,7 @@ class AutogradRun(MemberRun):
         yield from islice(map(Batch, *pieces), self.steps_per_epoch)
 
     def loss(self, batch: Batch) -> Tensor:
-        *_, p_drop = scheduled(self.recipe, self.optimizer.progress)
+        p_drop = float(scheduled(self.recipe, self.optimizer.progress)[2])
         shape = (self.recipe.n_hidden_layers, len(batch.target), self.recipe.hidden_width)
         keep = self.stream.keep_mask(shape, p_drop, self.device) if p_drop else None
         outputs = self.network(batch.scaled, batch.codes, keep, p_drop)

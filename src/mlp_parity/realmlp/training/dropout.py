@@ -18,9 +18,9 @@ def two_draws(position: Any, key: int) -> Any:
     return scramble(u32(scramble(u32(position + u32(key & 0xFFFFFFFF))) ^ u32(key >> 32)))
 
 
-def least_kept(p_drop: float) -> int:
+def least_kept(p_drop: Any) -> Any:
     """A unit is kept if its 16-bit draw is at least this."""
-    return min(round(p_drop * 2**16), 2**16 - 1)
+    return np.minimum(np.rint(p_drop * 2**16), 2**16 - 1).astype(np.uint16)
 
 
 def keep_mask(key: int, p_drop: float, shape: tuple[int, int, int]) -> np.ndarray:

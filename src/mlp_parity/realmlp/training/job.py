@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.heads import Head
 from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.tables.columns import Column
@@ -54,7 +55,8 @@ class RealMLPJob:
     """Without `validation`, each member holds out its fold, or `validation_fraction` of `rows`.
 
     `score` takes the predictions for some rows and those rows, and chooses the epoch.
-    `last_epoch` ends the fit early without shortening its schedules.
+    Beside that one, a member keeps a snapshot after each of `snapshot_epochs`. Without `scaler`,
+    it fits one to its own training rows.
     """
 
     recipe: Recipe
@@ -72,4 +74,5 @@ class RealMLPJob:
     callbacks: list[Any]
     score: Score | None
     folds: np.ndarray | None = None
-    last_epoch: int | None = None
+    snapshot_epochs: tuple[int, ...] = ()
+    scaler: TableScaler | None = None

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
@@ -43,6 +44,10 @@ class SmoothedLoss:
             return loss
         uniform = -_weighted_mean(outputs.log_softmax(dim=1), weight)
         return torch.lerp(loss, uniform, self.smoothing)
+
+
+def with_mean_one(weight: np.ndarray | None) -> Tensor | None:
+    return None if weight is None else torch.tensor(weight / weight.mean(), dtype=torch.float32)
 
 
 def _adapted(loss: Any, device: torch.device, by_row: bool) -> Loss:

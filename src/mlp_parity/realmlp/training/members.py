@@ -10,6 +10,7 @@ from itertools import takewhile
 from math import inf
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from joblib import Parallel, delayed, effective_n_jobs
 
@@ -21,7 +22,7 @@ from mlp_parity.realmlp.model.ensemble import ScaledNetwork
 from mlp_parity.realmlp.training.autograd import AutogradRun
 from mlp_parity.realmlp.training.history import MemberHistory
 from mlp_parity.realmlp.training.job import RealMLPJob
-from mlp_parity.realmlp.training.run import HeldOut, MemberRun
+from mlp_parity.realmlp.training.run import MemberRun, Snapshot
 
 # A quarter of autograd's step holds the GIL, so more members than this would only queue for it.
 _MOST_AUTOGRAD_THREADS = 4
@@ -48,11 +49,12 @@ def _compiled_trial() -> None:
 
 
 class TrainedMember(NamedTuple):
-    """A member that ran out of time is not whole."""
+    """`held_rows` are of the job's rows or validation rows. One out of time is not whole."""
 
     model: ScaledNetwork
     history: MemberHistory
-    held_out: HeldOut | None
+    held_rows: np.ndarray
+    snapshots: list[Snapshot]
     is_whole: bool
 
 
@@ -135,7 +137,8 @@ def train_member(job: RealMLPJob, member: int, crew: Crew) -> TrainedMember:
                 else:
                     _train_plainly(run, partial(crew.check, run), on_epoch)
                 is_whole = True
-            return TrainedMember(run.finish(), run.history, run.held_out(), is_whole)
+            model = run.finish()
+            return TrainedMember(model, run.history, run.held_rows, run.snapshots(), is_whole)
 
 
 def _train_plainly(

@@ -86,7 +86,7 @@ class RecipeOptimizer(Optimizer):
         return loss
 
     def _schedule(self) -> None:
-        rate, decay, _ = scheduled(self.recipe, self.progress)
+        rate, decay, _ = map(float, scheduled(self.recipe, self.progress))
         for group in self.param_groups:
             group["lr"] = rate * group["lr_factor"]
             group["shrink"] = 1 - rate * decay * decay_factor(group)

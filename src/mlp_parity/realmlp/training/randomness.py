@@ -18,12 +18,12 @@ class Stream:
     def batch_order(self, n_rows: int) -> Tensor:
         return torch.randperm(n_rows, generator=self.generator)
 
-    def mask_key(self) -> int:
-        return int(self._keys.bit_generator.random_raw()) >> 1
+    def mask_keys(self, n_steps: int) -> np.ndarray:
+        return self._keys.bit_generator.random_raw(n_steps) >> np.uint64(1)
 
     def keep_mask(self, shape: tuple[int, int, int], p_drop: float, device: torch.device) -> Tensor:
         """Return booleans, each False with probability `p_drop`."""
-        key = self.mask_key()
+        key = self.mask_keys(1).item()
         if device.type != "cpu":
             generator = torch.Generator(device).manual_seed(key)
             return torch.rand(shape, generator=generator, device=device) >= p_drop

@@ -12,9 +12,11 @@ import torch
 from torch import Tensor
 
 from mlp_parity.realmlp.model.ensemble import ScaledNetwork
+from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.initialisation import initialise
 from mlp_parity.realmlp.training.history import MemberHistory
 from mlp_parity.realmlp.training.job import RealMLPJob, Rows
+from mlp_parity.realmlp.training.losses import with_mean_one
 from mlp_parity.realmlp.training.randomness import Stream
 from mlp_parity.realmlp.training.splits import split_rows
 
@@ -33,11 +35,16 @@ class Batch(NamedTuple):
         return Batch(*(None if part is None else function(part) for part in self))  # type: ignore[arg-type]
 
 
-class HeldOut(NamedTuple):
-    """Which of the job's rows, or of its validation rows, and the kept epoch's predictions."""
+class Snapshot(NamedTuple):
+    """A network's weights after an epoch, and its outputs for the held-out rows, on the CPU."""
 
-    rows: np.ndarray
-    predictions: np.ndarray
+    epoch: int
+    weights: list[Tensor]
+    held_outputs: Tensor
+
+    def restore(self, network: torch.nn.Module) -> None:
+        for tensor, kept in zip(network.parameters(), self.weights, strict=True):
+            tensor.copy_(kept)
 
 
 class MemberRun(ABC):
@@ -48,21 +55,22 @@ class MemberRun(ABC):
         self.device = job.device
         self.stream = stream or Stream(job.seed, member)
         self.history = MemberHistory()
-        self.member = ScaledNetwork(recipe, job.columns, copy.deepcopy(job.head))
-        self.network = self.member.network
 
         training, validation = _split(job, member)
-        self._all_positions = (job.validation or job.rows).position
-        self.member.features.fit(torch.tensor(training.table))
+        scaler = job.scaler or TableScaler(job.columns, recipe).fit(torch.tensor(training.table))
+        self.member = ScaledNetwork(recipe, scaler, copy.deepcopy(job.head))
+        self.network = self.member.network
         self.member.head.fit(torch.tensor(training.y))
         rows = self._prepare(training)
-        initialise(self.network, rows.scaled, rows.codes, recipe.plr_sigma, self.stream.generator)
+        initialise(self.network, rows.scaled, rows.codes, recipe, self.stream.generator)
         self.network.to(self.device)
         self.training = rows.apply(lambda part: part.to(self.device))
-        self.validation = None
+        self.validation, self.held_rows = None, np.arange(0)
         if validation is not None:
             self.validation = self._prepare(validation).apply(lambda part: part.to(self.device))
-            self._held_rows, self._validation_y = validation, torch.tensor(validation.y)
+            self._held, self._validation_y = validation, torch.tensor(validation.y)
+            all_positions = (job.validation or job.rows).position
+            self.held_rows = np.searchsorted(all_positions, validation.position)
 
         n_rows = len(training.y)
         self.batch_size = min(recipe.batch_size, n_rows)
@@ -71,10 +79,9 @@ class MemberRun(ABC):
         self.n_steps = recipe.epochs * self.steps_per_epoch
         self.objective = job.objective.prepared(self.device, training.fit_weight is not None)
         self._by_loss, self._score = job.has_custom_loss, job.score
-        self._last_epoch = job.last_epoch
         self._parameters = list(self.network.parameters())
-        self._best: list[Tensor] = []
-        self._best_outputs: Tensor | None = None
+        self._best: Snapshot | None = None
+        self._snapshots: dict[int, Snapshot | None] = dict.fromkeys(job.snapshot_epochs)
         self._step_losses: list[tuple[float | Tensor, int]] = []
         self._first_loss = 0.0
 
@@ -117,11 +124,15 @@ class MemberRun(ABC):
         is_best = self.history.record(loss, validation, self.recipe.min_delta, self._by_loss)
         if not all(map(isfinite, (loss, *(validation or ())[:2]))):
             raise self._divergence()
-        if is_best and validation is not None:
-            self._best = [tensor.clone() for tensor in self._parameters]
-            self._best_outputs = outputs
-        is_last = len(self.history.losses) == self._last_epoch
-        return is_last or self.history.out_of_patience(self.recipe.patience)
+        epoch = len(self.history.losses)
+        if outputs is not None and (is_best or epoch in self._snapshots):
+            weights = [tensor.to("cpu", copy=True) for tensor in self._parameters]
+            snapshot = Snapshot(epoch, weights, outputs)
+            if is_best:
+                self._best = snapshot
+            if epoch in self._snapshots:
+                self._snapshots[epoch] = snapshot
+        return self.history.out_of_patience(self.recipe.patience)
 
     @torch.no_grad()
     def finish(self) -> ScaledNetwork:
@@ -133,21 +144,20 @@ class MemberRun(ABC):
         last_loss = self.objective(self._outputs(probe), *probe[2:]).item()
         if not last_loss < _DIVERGED * max(1, abs(self._first_loss)):
             raise self._divergence()
-        for tensor, best in zip(self._parameters, self._best, strict=False):
-            tensor.copy_(best)
+        if self._best:
+            self._best.restore(self.network)
         self.network.zero_grad()
-        return self.member.cpu().eval()
+        self.network.cpu()
+        return self.member
 
-    def held_out(self) -> HeldOut | None:
-        if self._best_outputs is None:
-            return None
-        rows = np.searchsorted(self._all_positions, self._held_rows.position)
-        return HeldOut(rows, self.member.head(self._best_outputs).numpy())
+    def snapshots(self) -> list[Snapshot]:
+        """The best epoch stands in for those that the fit stopped short of."""
+        return list(filter(None, (each or self._best for each in self._snapshots.values())))
 
     def _prepare(self, rows: Rows) -> Batch:
         scaled, codes = self.member.features(torch.tensor(rows.table))
         target = self.member.head.training_target(torch.tensor(rows.y))
-        weights = map(_with_mean_one, (rows.weight, rows.fit_weight))
+        weights = map(with_mean_one, (rows.weight, rows.fit_weight))
         return Batch(scaled.float().contiguous(), codes, target, *weights)
 
     def _validate(self, rows: Batch) -> tuple[Tensor, tuple[float, ...]]:
@@ -157,7 +167,7 @@ class MemberRun(ABC):
         outputs, head = outputs.cpu(), self.member.head
         measures = [loss.item(), head.error(outputs, self._validation_y, weight)]
         if self._score:
-            measures.append(self._score(head(outputs).numpy(), self._held_rows))
+            measures.append(self._score(head(outputs).numpy(), self._held))
         return outputs, tuple(measures)
 
     def _divergence(self) -> ValueError:
@@ -181,7 +191,3 @@ def _split(job: RealMLPJob, member: int) -> tuple[Rows, Rows | None]:
             "and y_val."
         )
     return job.rows.take(training), job.rows.take(held) if len(held) else None
-
-
-def _with_mean_one(weight: np.ndarray | None) -> Tensor | None:
-    return None if weight is None else torch.tensor(weight / weight.mean(), dtype=torch.float32)

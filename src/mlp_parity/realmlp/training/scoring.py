@@ -1,5 +1,6 @@
 """Scores of predictions that are already made. Higher is better, as in scikit-learn."""
 
+import copy
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,11 +9,13 @@ from math import inf, isnan
 from typing import Any, Self
 
 import numpy as np
+import torch
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 
-from mlp_parity.realmlp.training.job import Rows
+from mlp_parity.realmlp.training.job import RealMLPJob, Rows, Score
+from mlp_parity.realmlp.training.losses import with_mean_one
 
 
 def as_predictions(y: np.ndarray, n_outputs: int) -> np.ndarray:
@@ -22,10 +25,31 @@ def as_predictions(y: np.ndarray, n_outputs: int) -> np.ndarray:
 
 def negative_squared_error(predictions: np.ndarray, rows: Rows) -> float:
     """For probabilities, the Brier score negated. Several targets are standardised."""
-    errors = np.square(predictions - as_predictions(rows.y, predictions.shape[1]))
+    errors = (predictions - as_predictions(rows.y, predictions.shape[1])) * error_scales(rows)
+    return -float(np.square(errors).sum()) / len(errors)
+
+
+def error_scales(rows: Rows) -> np.ndarray:
+    """What each error is multiplied by before it is squared: (rows, 1 or targets)."""
+    weight = np.ones(len(rows.y)) if rows.fit_weight is None else rows.fit_weight
+    scales = np.sqrt(weight / weight.mean())[:, None]
     if rows.y.shape[1:] > (1,):
-        errors /= np.where(np.ptp(rows.y, axis=0), rows.y.var(axis=0), np.inf)
-    return -float(np.average(errors.sum(axis=1), weights=rows.fit_weight))
+        return scales / np.where(np.ptp(rows.y, axis=0), rows.y.std(axis=0), np.inf)
+    return scales
+
+
+def score_by_loss(job: RealMLPJob) -> Score:
+    """The user's own loss, on predictions that are turned back into a network's outputs."""
+    head = copy.deepcopy(job.head)
+    head.fit(torch.tensor(job.rows.y))
+
+    def score(predictions: np.ndarray, rows: Rows) -> float:
+        loss = job.objective.prepared(torch.device("cpu"), rows.fit_weight is not None)
+        outputs = head.outputs_for(torch.tensor(predictions))
+        weights = map(with_mean_one, (rows.weight, rows.fit_weight))
+        return -loss(outputs, head.training_target(torch.tensor(rows.y)), *weights).item()
+
+    return score
 
 
 @contextmanager

@@ -29,12 +29,12 @@ class WatchedCompiledRun(CompiledRun):
     def _gradients(self) -> Tensors:
         return {name: self.gradient_of(each) for name, each in self.network.named_parameters()}
 
-    def _mask_key(self, n_rows: int, p_drop: float) -> int:
+    def _mask_keys(self, n_rows: int, p_drop: np.ndarray) -> np.ndarray | int:
         if not self._is_given_masks:
-            return super()._mask_key(n_rows, p_drop)
+            return super()._mask_keys(n_rows, p_drop)
         width = self.recipe.hidden_width
         shape = (self.recipe.n_hidden_layers, n_rows, width)
-        keep = self.stream.keep_mask(shape, p_drop, self.device)
+        keep = self.stream.keep_mask(shape, p_drop.item(), self.device)
         draws = np.pad(keep.numpy(), ((0, 0), (0, 0), (0, width % 2))) * np.iinfo(np.uint16).max
         self._arguments.draws[: draws.size] = draws.ravel()
         return NO_DRAWING
