@@ -18,6 +18,7 @@ from mlp_parity.realmlp.ensemble import calibration, fitting, weighting
 from mlp_parity.realmlp.model.heads import Sharpening
 from mlp_parity.realmlp.training import members
 from mlp_parity.realmlp.training.job import Rows
+from mlp_parity.realmlp.training.scoring import negative_squared_error
 from mlp_parity.realmlp.training.splits import deal_folds
 from tests.realmlp.common import NOT_LIKE_REPEATING, labels_of, mixed_table
 
@@ -120,15 +121,27 @@ def test_given_validation_rows_are_the_held_out_ones(X, y):
     )
 
 
-def test_noise_gets_the_early_epochs_and_a_clear_signal_the_late_ones(X, y):
+def test_noise_gets_the_early_epochs_and_a_clear_signal_the_late_ones():
+    X, y = mixed_table(2000)
+
     def mean_epoch(target):
-        model = regressor({"epochs": 16, "hidden_width": 64}, n_members=4, n_folds=4).fit(X, target)
+        unrestrained = {"epochs": 16, "hidden_width": 64, "plr_sigma": 3, "wd": 0, "lr": 0.2}
+        model = regressor(unrestrained, n_members=2).fit(X, target)
         epochs = [each.best_epoch for each in model.histories_]
         assert set(epochs) <= {1, 3, 7, 16}
         return model.weights_ @ epochs
 
-    assert mean_epoch(np.random.default_rng(1).normal(size=160)) < 3
-    assert mean_epoch(y) > 7
+    assert mean_epoch(np.random.default_rng(1).normal(size=2000)) < 4
+    assert mean_epoch(y) > 8
+
+
+def test_the_networks_that_are_kept_trained_on_all_rows(X, y):
+    model = regressor(n_members=10).fit(X, y)
+    assert model.n_members_ == 16
+    assert [each.head.mean.item() for each in model.to_torch().members] == pytest.approx(
+        [y.mean()] * len(model.weights_)
+    )
+    assert not any(each.validation_losses for each in model.histories_)
 
 
 def test_members_that_stop_early_stand_in_for_their_later_epochs(X, y):
@@ -141,16 +154,16 @@ def test_members_that_stop_early_stand_in_for_their_later_epochs(X, y):
 def test_greedy_weights_cancel_errors_and_follow_the_metric():
     y = np.zeros((8, 1))
     candidates = [y + 1, y - 3, y + np.arange(8)[:, None] ** 2]
-    picks = weighting.greedy_weights(candidates, rows_of(y), None, np.inf)
+    picks = weighting.greedy_weights(candidates, rows_of(y), negative_squared_error, np.inf)
     assert_allclose(picks, [0.75, 0.25, 0])
     lowest = weighting.greedy_weights(candidates, rows_of(y), lambda p, _: -p.mean(), np.inf)
     assert np.flatnonzero(lowest).tolist() == [1]
 
 
 def test_a_target_on_a_large_scale_does_not_decide_the_weights_alone():
-    Y = np.c_[np.arange(8.0), 1000 * np.arange(8.0)]
+    Y = np.c_[np.arange(8.0), 1000 * np.arange(8.0)].repeat(100, axis=0)
     candidates = [Y + np.array([4, 0]), Y + np.array([0, 10])]
-    assert weighting.greedy_weights(candidates, rows_of(Y), None, np.inf)[0] == 0
+    assert weighting.least_squares_weights(candidates, rows_of(Y))[0] < 0.01
 
 
 def test_the_metric_chooses_the_ensembles_weights_and_epochs(X, y):
@@ -158,7 +171,7 @@ def test_the_metric_chooses_the_ensembles_weights_and_epochs(X, y):
         model = regressor(validation_metric=lambda model, X, y: sign * model.predict(X).mean())
         model.fit(X, y)
         assert model.held_out_score_ == pytest.approx(sign * model.held_out_predictions_.mean())
-        assert len(model.weights_) == 2
+        assert len({each.best_epoch for each in model.histories_}) == 1
         return model.predict(X).mean()
 
     assert mean_prediction(1) > mean_prediction(-1) + 0.1
@@ -180,23 +193,29 @@ def test_calibration_undoes_too_much_or_too_little_confidence(power):
 def test_a_negative_weight_takes_out_a_shared_error_but_noise_moves_little():
     y, shared, *noises = np.random.default_rng(0).normal(size=(42, 40_000, 1))
     candidates = [y + shared + 0.1 * noises[0], y + 2 * shared + 0.1 * noises[1]]
-    weights = weighting.corrected_weights(candidates, rows_of(y), np.array([1.0, 0]))
+    weights = weighting.least_squares_weights(candidates, rows_of(y))
     assert_allclose(weights, [2, -1], atol=0.1)
 
-    start = np.eye(40)[0]
     candidates = [0.1 * each[:300] for each in noises]
-    weights = weighting.corrected_weights(candidates, rows_of(y[:300]), start)
-    assert np.abs(weights[1:]).max() < 0.03
+    weights = weighting.least_squares_weights(candidates, rows_of(y[:300]))
+    assert np.abs(weights - 1 / 40).max() < 0.1
     assert (weights.sum(), np.count_nonzero(weights)) == (pytest.approx(1), 24)
 
 
-def test_the_correction_follows_the_rows_weights():
+def test_exact_and_repeated_candidates_get_their_weights():
+    y, noise = np.random.default_rng(0).normal(size=(2, 500, 1))
+    for size in (0, 1e-12):
+        candidates = [y + size * noise] * 2 + [y + noise] * 30
+        assert weighting.least_squares_weights(candidates, rows_of(y))[:2].sum() == pytest.approx(1)
+
+
+def test_least_squares_follow_the_rows_weights():
     y = np.zeros((4000, 1))
     sign = np.resize([1.0, -1.0], (4000, 1))
-    candidates, start = [y + 1, y + 1 + sign], np.array([1.0, 0])
+    candidates = [y + 1, y + 1 + sign]
     for weight, direction in ((sign > 0, -1), (sign < 0, 1)):
         rows = rows_of(y)._replace(fit_weight=weight[:, 0] + 0.01)
-        assert direction * weighting.corrected_weights(candidates, rows, start)[1] > 0.7
+        assert direction * weighting.least_squares_weights(candidates, rows)[1] > 0.6
 
 
 def test_negative_weights_leave_probabilities_and_values_possible(X, y):
@@ -230,7 +249,7 @@ def test_workers_do_not_change_the_model(X, y, capsys):
     serial = regressor(n_jobs=1).fit(X, y).predict(X)
     assert capsys.readouterr().err == ""
     assert_array_equal(regressor(n_jobs=3, progress_bar=True).fit(X, y).predict(X), serial)
-    assert "6/6" in capsys.readouterr().err
+    assert "9/9" in capsys.readouterr().err
     assert not np.allclose(regressor(random_state=1).fit(X, y).predict(X), serial)
 
     distributed = pytest.importorskip("distributed")

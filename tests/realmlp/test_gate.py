@@ -3,6 +3,7 @@
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 
@@ -64,7 +65,7 @@ def two_levels_as_zero_and_one(patch):
 
 
 def natural_logarithm_in_the_schedule(patch):
-    patch.setattr("mlp_parity.realmlp.schedules.log2", lambda x: torch.tensor(x).log().item())
+    patch.setattr("mlp_parity.realmlp.schedules.log2", np.log)
 
 
 def no_label_smoothing(patch):
@@ -86,12 +87,13 @@ def dropout_not_rescaled(patch):
         "forward",
         lambda f, self, h, keep=None, _=0: f(self, h, keep, 0.0),
     )
-    wrap(
-        patch,
-        compiled_run.CompiledRun,
-        "_plan_step",
-        lambda f, *args: (*(s := f(*args))[:3], 1.0, *s[4:]),
-    )
+
+    def plan_steps(original, *args):
+        steps = original(*args)
+        steps["boost"] = 1
+        return steps
+
+    wrap(patch, compiled_run.CompiledRun, "_plan_steps", plan_steps)
 
 
 def dropout_schedule_ignored(patch):

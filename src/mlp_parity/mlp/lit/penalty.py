@@ -37,8 +37,9 @@ class Penalising(EpochKeeping):
         )
         for unused in (each for each in weights if each.grad is None):
             unused.grad = torch.zeros_like(unused)
+        gradients: list[Any] = [each.grad for each in weights]
         with torch.no_grad():
-            torch._foreach_add_([each.grad for each in weights], weights, alpha=share * decay)
+            torch._foreach_add_(gradients, weights, alpha=share * decay)
 
     def _penalised(
         self, loss_sum: Tensor, factor: float, weights: list[Tensor], decay: float

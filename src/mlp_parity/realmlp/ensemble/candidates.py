@@ -20,12 +20,17 @@ class Candidate(NamedTuple):
     members: list[TrainedMember]
     stage: int
 
+    @property
+    def recipe(self) -> Recipe:
+        return self.members[0].model.recipe
+
     def predictions(self, n_rows: int) -> np.ndarray:
         """For each row, the mean of the members that held it out, or NaN if none did."""
         counts = np.zeros((n_rows, 1))
         sums = np.zeros((n_rows, self.members[0].model.head.n_outputs))
         for member in self.members:
             outputs = member.snapshots[self.stage].held_outputs
+            assert outputs is not None
             sums[member.held_rows] += member.model.head(outputs).numpy()
             counts[member.held_rows] += 1
         return sums / np.where(counts, counts, np.nan)

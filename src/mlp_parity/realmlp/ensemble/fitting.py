@@ -1,8 +1,9 @@
-"""The ensemble's fit: each recipe on its folds, and then the weights."""
+"""The ensemble's fit: each recipe on its folds, the weights, and those recipes on all rows."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import cycle, islice
 from math import ceil, inf
 from numbers import Integral, Real
@@ -22,21 +23,24 @@ from mlp_parity.realmlp.base import BaseRealMLP
 from mlp_parity.realmlp.ensemble import mix
 from mlp_parity.realmlp.ensemble.calibration import calibrate
 from mlp_parity.realmlp.ensemble.candidates import Candidate, candidates_of
-from mlp_parity.realmlp.ensemble.weighting import corrected_weights, greedy_weights
+from mlp_parity.realmlp.ensemble.refits import refitted
+from mlp_parity.realmlp.ensemble.weighting import greedy_weights, least_squares_weights
 from mlp_parity.realmlp.model.ensemble import Ensemble, blend
 from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.recipe import AT_LEAST_ONE, Recipe
 from mlp_parity.realmlp.single import SingleRealMLP
 from mlp_parity.realmlp.training.history import MemberHistory
 from mlp_parity.realmlp.training.job import RealMLPJob, Rows
-from mlp_parity.realmlp.training.members import Crew, train_members
+from mlp_parity.realmlp.training.members import Crew, TrainedMember, train_members
 from mlp_parity.realmlp.training.scoring import HeldOutScorer, negative_squared_error, score_by_loss
 from mlp_parity.realmlp.training.splits import deal_folds
 
 # Each takes memory, and slows every prediction.
 _MOST_MEMBERS = 1000
-# The shares of the time limit at which each stage ends.
-_TRAINING_ENDS, _WEIGHTING_ENDS = 0.85, 0.92
+# Shares of the time limit.
+_TRAINING_ENDS, _WEIGHTING_TAKES = 0.93, 0.07
+# Beside a fold's member, one on all rows takes this much longer.
+_REFIT_COST = 1.3
 _RESULTS = ("held_out_predictions_", "held_out_score_", "n_members_")
 
 
@@ -58,16 +62,32 @@ class BaseRealMLPEnsemble(BaseRealMLP):
         job, encoder, target = single._plan(X, y, weight, X_val, y_val, groups)
         job = replace(job, n_members=self._usable_folds(job))
         recipes, n_sets = self._recipes(single, job)
-        jobs = islice(_jobs(job, recipes), n_sets)
-        n_planned = None if self.time_limit else n_sets * job.n_members
-        with member_bar(n_planned, self.progress_bar) as on_member:
-            crew = Crew(deadline=started + _TRAINING_ENDS * limit)
-            candidates = candidates_of(job, train_members(jobs, crew, self.n_jobs, on_member))
+        # Given validation rows, members train on all rows already. Stopping needs held-out ones.
+        needs_folds = job.validation or job.callbacks or job.recipe.patience
+        refit_share = 0 if needs_folds else mix.REFIT_SHARE
+        n_planned = int(n_sets * job.n_members * (1 + refit_share))
+        folds_share = (_TRAINING_ENDS - _WEIGHTING_TAKES) / (1 + _REFIT_COST * refit_share)
+        training_ends, seeds = started + limit * _TRAINING_ENDS, np.random.default_rng(job.seed)
 
-        with torch_threads(), one_blas_thread():
-            rows, predictions, model, histories = _combine(
-                job, candidates, started + _WEIGHTING_ENDS * limit
+        with member_bar(None if self.time_limit else n_planned, self.progress_bar) as on_member:
+
+            def train(jobs: Iterable[RealMLPJob], end: float) -> list[TrainedMember | None]:
+                return train_members(jobs, Crew(deadline=end), self.n_jobs, on_member)
+
+            trained = train(
+                islice(_jobs(job, recipes, seeds), n_sets), started + limit * folds_share
             )
+            candidates = candidates_of(job, trained)
+            n_members = sum(len(each.members) for each in candidates if each.stage == 0)
+            rows, chosen, weights, blended = _weigh(job, candidates, limit * _WEIGHTING_TAKES)
+            if (n_refits := int(refit_share * n_members)) and time.time() < training_ends:
+                on_time = partial(train, end=training_ends)
+                chosen, n_refits = refitted(job, chosen, weights, n_refits, seeds, on_time)
+                n_members += n_refits
+
+        with torch_threads():
+            model, histories = _assemble(chosen, weights)
+            predictions = calibrate(model, blended, rows)
         metric = self.validation_metric or ("accuracy" if is_classifier(self) else "r2")
         score = HeldOutScorer(get_scorer(metric), target)(predictions, rows)
         held_out = np.full(
@@ -78,7 +98,7 @@ class BaseRealMLPEnsemble(BaseRealMLP):
         self._adopt(encoder, target, model, histories)
         self.held_out_predictions_ = self._shaped(held_out)
         self.held_out_score_ = score if score > -inf else np.nan
-        self.n_members_ = sum(len(each.members) for each in candidates if each.stage == 0)
+        self.n_members_ = n_members
 
     def _recipes(self, single: SingleRealMLP, job: RealMLPJob) -> tuple[list[Recipe], int]:
         """Return the recipes to go round, and how many sets of folds to train at most."""
@@ -125,10 +145,12 @@ class BaseRealMLPEnsemble(BaseRealMLP):
             setattr(self, name, state[name])
 
 
-def _jobs(job: RealMLPJob, recipes: Sequence[Recipe]) -> Iterator[RealMLPJob]:
+def _jobs(
+    job: RealMLPJob, recipes: Sequence[Recipe], seeds: np.random.Generator
+) -> Iterator[RealMLPJob]:
     """Go round the mix without end, with new folds and seeds for each recipe."""
     score = job.score or (None if job.has_custom_loss else negative_squared_error)
-    seeds, scalers = np.random.default_rng(job.seed), {}
+    scalers = {}
     for recipe in cycle(recipes):
         # A scaler sees no target, so one that is fitted to all rows serves every fold.
         if (settings := TableScaler.settings(recipe)) not in scalers:
@@ -142,27 +164,32 @@ def _jobs(job: RealMLPJob, recipes: Sequence[Recipe]) -> Iterator[RealMLPJob]:
         yield replace(own, snapshot_epochs=mix.snapshot_epochs(recipe), scaler=scalers[settings])
 
 
-def _combine(
-    job: RealMLPJob, candidates: Sequence[Candidate], deadline: float
-) -> tuple[Rows, np.ndarray, Ensemble, list[MemberHistory]]:
-    """Return the held-out rows and their predictions, and the model and its members' histories."""
-    rows = job.validation or job.rows
-    is_held = ~np.isnan(candidates[0].predictions(len(rows.y))[:, 0])
-    each_predicts = [each.predictions(len(rows.y))[is_held] for each in candidates]
-    rows = rows.take(is_held)
-    score = job.score or (score_by_loss(job) if job.has_custom_loss else None)
-    weights = greedy_weights(each_predicts, rows, score, deadline)
-    if not score:  # The correction serves the squared error alone.
-        weights = corrected_weights(each_predicts, rows, weights)
+def _weigh(
+    job: RealMLPJob, candidates: Sequence[Candidate], seconds: float
+) -> tuple[Rows, list[Candidate], list[float], torch.Tensor]:
+    """Return the held-out rows, the candidates with a weight, those weights, and their blend."""
+    deadline, rows = time.time() + seconds, job.validation or job.rows
+    with torch_threads(), one_blas_thread():
+        is_held = ~np.isnan(candidates[0].predictions(len(rows.y))[:, 0])
+        predictions = [each.predictions(len(rows.y))[is_held] for each in candidates]
+        rows = rows.take(is_held)
+        if job.score or job.has_custom_loss:
+            weights = greedy_weights(predictions, rows, job.score or score_by_loss(job), deadline)
+        else:
+            weights = least_squares_weights(predictions, rows)
+        heaviest = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
+        kept = weights[heaviest].tolist()
+        blended = blend(job.head, kept, (torch.from_numpy(predictions[i]) for i in heaviest))
+    return rows, [candidates[i] for i in heaviest], kept, blended
 
-    heaviest = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
+
+def _assemble(
+    candidates: Sequence[Candidate], weights: Sequence[float]
+) -> tuple[Ensemble, list[MemberHistory]]:
     kept = [
-        (network, float(weights[i]) / len(candidates[i].members), history)
-        for i in heaviest
-        for network, history in candidates[i].networks()
+        (network, weight / len(candidate.members), history)
+        for candidate, weight in zip(candidates, weights, strict=True)
+        for network, history in candidate.networks()
     ]
     networks, shares, histories = map(list, zip(*kept, strict=True))
-    model = Ensemble(networks, shares)
-    terms = (torch.from_numpy(each_predicts[i]) for i in heaviest)
-    predictions = calibrate(model, blend(job.head, weights[heaviest].tolist(), terms), rows)
-    return rows, predictions, model, histories
+    return Ensemble(networks, shares), histories

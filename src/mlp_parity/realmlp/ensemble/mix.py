@@ -9,38 +9,49 @@ from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.training.job import RealMLPJob
 
-_CYCLE, _FADE, _DECAY, _HOLD = "coslog4", "flat_cos", "cos", "constant"
 _COLUMNS = (
-    *("n_hidden_layers", "hidden_width", "act", "passes", "batch_size", "lr", "lr_sched"),
-    *("p_drop", "p_drop_sched", "wd", "scale_lr_factor"),
-    *("plr_sigma", "plr_lr_factor", "plr_hidden_2", "max_one_hot_cat_size", "rank_numbers"),
+    *("n_hidden_layers", "hidden_width", "act", "passes", "batch_size", "lr", "p_drop", "wd"),
+    *("scale_lr_factor", "init_scale", "num_emb_type", "plr_sigma", "plr_lr_factor"),
+    *("plr_hidden_2", "max_one_hot_cat_size", "rank_numbers", "n_components"),
 )
-# For a regression on `_USUAL_ROWS`. They run from nearly linear to sharply bent, and from heavily
-# regularised to not at all. A fit may afford only the first few, so those already differ most.
+# For a regression on `_USUAL_ROWS`. They run from linear to sharply bent, and from heavily
+# regularised to not at all: how much they differ matters more than how good each is. A fit may
+# afford only the first few, so those already differ most.
 # fmt: off
 _MIX = (
-    (2,  64, "mish",  64,  64, 0.10, _CYCLE, 0.15, _FADE,  0.020, 6, 1.00, 0.10, 4,  9, False),
-    (2,  64, "selu",  64,  64, 0.15, _CYCLE, 0.05, _FADE,  0.030, 6, 0.50, 0.20, 6, 32, True),
-    (3,  64, "mish", 128,  96, 0.15, _CYCLE, 0.10, _FADE,  0.020, 6, 0.30, 0.15, 4,  9, False),
-    (1,  64, "selu",  64,  48, 0.05, _CYCLE, 0.00, _FADE,  0.006, 6, 4.00, 0.20, 4,  0, False),
-    (3,  96, "gelu",  32,  48, 0.07, _FADE,  0.00, _FADE,  0.006, 2, 0.80, 0.35, 4,  0, True),
-    (1,  96, "selu", 128,  96, 0.12, _CYCLE, 0.00, _FADE,  0.030, 4, 0.15, 0.10, 4,  9, False),
-    (3,  64, "mish",  64,  64, 0.20, _FADE,  0.15, _HOLD,  0.020, 6, 0.60, 0.25, 4, 32, True),
-    (2,  96, "mish",  64,  64, 0.10, _CYCLE, 0.40, _HOLD,  0.020, 2, 0.15, 0.30, 4, 32, False),
-    (1,  32, "selu",  64,  64, 0.05, _CYCLE, 0.30, _HOLD,  0.050, 6, 0.10, 0.05, 2, 32, True),
-    (1,  64, "gelu", 128, 128, 0.14, _CYCLE, 0.00, _FADE,  0.040, 2, 4.00, 0.50, 3, 32, False),
-    (3,  64, "selu",  96, 128, 0.08, _DECAY, 0.30, _HOLD,  0.020, 2, 0.70, 0.15, 3,  9, True),
-    (2,  64, "mish",  64,  64, 0.10, _CYCLE, 0.20, _FADE,  0.010, 5, 4.00, 0.30, 3,  0, False),
-    (2,  64, "selu", 192, 128, 0.20, _CYCLE, 0.00, _FADE,  0.020, 3, 0.05, 0.05, 4,  9, False),
-    (1, 128, "gelu",  64,  48, 0.08, _CYCLE, 0.45, _FADE,  0.016, 4, 0.60, 0.15, 6,  0, False),
-    (2,  64, "mish",  96,  64, 0.15, _CYCLE, 0.15, _FADE,  0.040, 6, 2.00, 0.20, 6,  0, True),
-    (0,  64, "mish",  64,  64, 0.10, _CYCLE, 0.00, _FADE,  0.020, 6, 0.50, 0.20, 4, 32, False),
+    (1,  96, "selu", 32, 32, 0.15, 0.00, 0.015, 2, 0.15, "pbld", 0.08, 0.33, 4,  0, False,  0),
+    (3,  64, "selu", 64, 96, 0.06, 0.05, 0.008, 1, 0.30, "pbld", 0.08, 0.44, 4,  0, False, 16),
+    (2,  64, "mish", 64, 64, 0.10, 0.20, 0.010, 5, 1.00, "pbld", 4.00, 0.30, 3,  0, False,  0),
+    (1,  64, "selu", 64, 64, 0.05, 0.10, 0.050, 6, 0.30, "none", 0.10, 0.10, 2, 32, False,  0),
+    (3,  64, "mish", 64, 64, 0.20, 0.20, 0.020, 6, 1.00, "pbld", 0.60, 0.25, 4, 32, True,   0),
+    (1,  32, "silu", 32, 64, 0.21, 0.05, 0.016, 6, 0.15, "pbld", 5.50, 0.04, 2,  9, True,   0),
+    (2, 128, "mish", 16, 64, 0.04, 0.10, 0.050, 4, 0.15, "pbld", 0.27, 0.38, 3,  9, False,  8),
+    (1,  32, "selu", 64, 64, 0.05, 0.35, 0.050, 6, 1.00, "pbld", 0.10, 0.05, 2, 32, True,   0),
+    (0,  64, "mish", 48, 96, 0.25, 0.00, 0.060, 2, 0.10, "none", 0.10, 0.10, 2,  9, False,  0),
+    (2, 128, "relu", 32, 96, 0.06, 0.45, 0.090, 1, 0.15, "pbld", 0.08, 0.38, 4,  0, False,  0),
+    (1,  96, "silu", 96, 64, 0.17, 0.00, 0.006, 6, 0.15, "pbld", 0.17, 0.40, 4,  0, True,   0),
+    (2, 128, "mish", 48, 96, 0.15, 0.30, 0.010, 4, 0.30, "none", 0.10, 0.10, 2,  0, False,  0),
+    (3,  64, "relu", 32, 64, 0.24, 0.10, 0.040, 2, 0.30, "pl",   2.50, 0.07, 6,  0, False,  0),
+    (0,  64, "mish", 48, 64, 0.08, 0.00, 0.018, 4, 0.30, "pbld", 0.30, 0.11, 4,  9, False,  0),
+    (2,  96, "relu", 16, 48, 0.06, 0.30, 0.030, 2, 1.00, "pbld", 0.23, 0.25, 4,  0, True,   8),
+    (2,  64, "mish", 96, 64, 0.20, 0.00, 0.040, 1, 0.30, "pbld", 0.50, 0.14, 4, 32, False,  0),
+    (1,  96, "silu", 32, 48, 0.03, 0.05, 0.012, 4, 0.30, "none", 0.10, 0.10, 2,  0, False,  8),
+    (2, 128, "gelu", 48, 64, 0.11, 0.45, 0.025, 1, 0.30, "pbld", 4.00, 0.06, 6,  0, True,   0),
+    (1,  64, "gelu", 64, 48, 0.05, 0.25, 0.075, 4, 0.30, "pbld", 0.05, 0.07, 6, 32, False,  0),
+    (2, 128, "gelu", 64, 96, 0.10, 0.00, 0.100, 2, 0.15, "none", 0.10, 0.10, 2, 32, False,  0),
+    (1, 128, "selu", 64, 64, 0.05, 0.00, 0.006, 6, 1.00, "pbld", 4.40, 0.45, 4,  0, False,  0),
+    (2,  64, "mish", 32, 48, 0.06, 0.45, 0.075, 4, 1.00, "pbld", 0.22, 0.68, 2, 32, False,  8),
+    (3,  96, "gelu", 32, 48, 0.10, 0.00, 0.006, 2, 1.00, "pbld", 0.80, 0.35, 4,  0, True,   0),
+    (2, 128, "mish", 64, 96, 0.23, 0.35, 0.110, 4, 0.15, "pbld", 0.18, 0.06, 4,  0, True,   8),
 )
 # fmt: on
+_SHARED: dict[str, Any] = {"epochs": 16, "betas": (0.9, 0.98), "embedding_size": 4}
 _USUAL_ROWS, _USUAL_FOLDS = 1500, 5
 _CLASSIFIERS_LR_FACTOR = 0.4
 # Where the learning rate's four cycles end, in sixteenths of the fit.
 _CYCLE_ENDS = (1, 3, 7, 16)
+# For each member of a fold, this many more train on all rows.
+REFIT_SHARE = 0.6
 # For the folds, in default fits of one RealMLP. pytabkit's fit takes about five of those.
 _BUDGET = 3.0
 
@@ -48,17 +59,16 @@ _BUDGET = 3.0
 def settings_for(n_rows: int, is_classification: bool) -> list[dict[str, Any]]:
     """More rows get larger batches, wider layers and less decay. Very few get more passes."""
     size = n_rows / _USUAL_ROWS
-    epochs = 16
     batch_factor, width_factor = min(max(size**0.5, 0.5), 8), min(max(size / 2, 1) ** 0.3, 4)
     passes_factor = min(max(0.25 / size, 1), 4)
     mix: list[dict[str, Any]] = [dict(zip(_COLUMNS, each, strict=True)) for each in _MIX]
     for each in mix:
-        each["passes_per_epoch"] = round(each.pop("passes") * passes_factor / epochs)
+        each["passes_per_epoch"] = round(each.pop("passes") * passes_factor / _SHARED["epochs"])
         each["batch_size"] = 16 * round(each["batch_size"] * batch_factor / 16)
         each["hidden_width"] = 32 * round(each["hidden_width"] * width_factor / 32)
         each["wd"] /= max(batch_factor, 1) ** 0.5
         each["lr"] *= _CLASSIFIERS_LR_FACTOR if is_classification else 1
-    return [each | {"epochs": epochs, "betas": (0.9, 0.98)} for each in mix]
+    return [each | _SHARED for each in mix]
 
 
 def snapshot_epochs(recipe: Recipe) -> tuple[int, ...]:

@@ -4,22 +4,68 @@ import time
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.optimize import nnls
 
 from mlp_parity.realmlp.training.job import Rows, Score
 from mlp_parity.realmlp.training.scoring import as_predictions, error_scales, negative_squared_error
 
+# Each candidate with a weight slows every prediction.
+_MOST_WEIGHTED = 24
+# Penalties on squared weights, in units of the best candidate's mean squared error for one cell.
+_EVENNESS, _RIDGE, _THINNED_EVENNESS = 700, 800, 30
+_CELLS_AT_ONCE = 1 << 14
 _PICKS = 16
 # A scorer takes as long as a hundred steps, so later picks try only the best of the first.
 _MOST_SCORED = 40
-# Each candidate with a weight slows every prediction.
-_MOST_WEIGHTED = 24
-# One over the prior variance of a weight's correction.
-_RIDGE = 600
-_CELLS_AT_ONCE = 1 << 14
+
+
+def least_squares_weights(candidates: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
+    """Find good positive weights, move them by a ridge regression, and keep those that matter.
+
+    A weight may turn negative. That takes out an error that the candidates share, such as the
+    smoothness of an early epoch, where a mean could only dilute it.
+    """
+    products, identity = _mean_products(candidates, rows), np.eye(len(candidates))
+    errors = products.diagonal()
+    # Both bounds keep the systems solvable where a candidate, or a mean of some, is all but exact.
+    products = products * candidates[0].size / (max(errors.min(), 1e-8 * errors.max()) or 1)
+    products += 1e-3 * identity
+
+    root = np.linalg.cholesky(products + _EVENNESS * identity)
+    start = nnls(root.T, np.linalg.solve(root, np.ones(len(root))), maxiter=100 * len(root))[0]
+    moves = identity - start[:, None] / start.sum()
+    weights = _least_with_sum_one(products + _RIDGE * moves.T @ moves, len(candidates))
+    # Thinning aims at these weights' predictions, and so does not fit the rows once more.
+    moves = identity - weights[:, None]
+    distances = moves.T @ products @ moves + _THINNED_EVENNESS * identity
+    return _least_with_sum_one(distances, _MOST_WEIGHTED)
+
+
+def _least_with_sum_one(form: np.ndarray, most: int) -> np.ndarray:
+    """The w of least wᵀ·form·w. While it has too many entries, the one missed least is dropped."""
+    inverse, weights, kept = np.linalg.inv(form), np.zeros(len(form)), np.arange(len(form))
+    while len(kept) > most:
+        least = np.argmin(inverse.sum(axis=1) ** 2 / inverse.diagonal())
+        inverse -= np.outer(inverse[least], inverse[least]) / inverse[least, least]
+        inverse, kept = np.delete(np.delete(inverse, least, 0), least, 1), np.delete(kept, least)
+    weights[kept] = inverse.sum(axis=1) / inverse.sum()
+    return weights
+
+
+def _mean_products(candidates: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
+    """Of each two candidates' errors."""
+    products = np.zeros((len(candidates), len(candidates)))
+    n_rows, n_outputs = candidates[0].shape
+    truth, scales = as_predictions(rows.y, n_outputs), error_scales(rows)
+    for block in np.array_split(np.arange(n_rows), n_rows * n_outputs // _CELLS_AT_ONCE + 1):
+        errors = (np.array([each[block] for each in candidates]) - truth[block]) * scales[block]
+        errors = errors.reshape(len(candidates), -1)
+        products += errors @ errors.T
+    return products / candidates[0].size
 
 
 def greedy_weights(
-    candidates: Sequence[np.ndarray], rows: Rows, score: Score | None, deadline: float
+    candidates: Sequence[np.ndarray], rows: Rows, score: Score, deadline: float
 ) -> np.ndarray:
     """Add the candidate that most improves the mean, again and again (Caruana et al., 2004).
 
@@ -27,7 +73,7 @@ def greedy_weights(
     """
 
     def merit(predictions: np.ndarray) -> tuple[float, float]:
-        return score(predictions, rows) if score else 0, negative_squared_error(predictions, rows)
+        return score(predictions, rows), negative_squared_error(predictions, rows)
 
     picks, total = np.zeros(len(candidates)), np.zeros_like(candidates[0])
     shortlist = sorted(
@@ -41,46 +87,7 @@ def greedy_weights(
             merits[i] = merit((total + candidates[i]) / n_picks)
         if len(merits) < len(shortlist) and picks.any():
             break
-        shortlist = sorted(merits, key=merits.__getitem__, reverse=True)
+        shortlist = sorted(merits, key=merits.__getitem__, reverse=True)[:_MOST_SCORED]
         picks[shortlist[0]] += 1
         total += candidates[shortlist[0]]
-        if score:
-            del shortlist[_MOST_SCORED:]
     return picks / picks.sum()
-
-
-def corrected_weights(
-    candidates: Sequence[np.ndarray], rows: Rows, start: np.ndarray
-) -> np.ndarray:
-    """Move `start` by a ridge regression of its errors on each candidate's difference from it.
-
-    A weight may turn negative. That takes out an error that the candidates share, such as the
-    smoothness of an early epoch, where a mean could only dilute it.
-    """
-    products = _mean_products(candidates, rows)
-    error = start @ products @ start
-    if not error > 0:
-        return start
-    products *= candidates[0].size / error
-    moves = np.eye(len(start)) - start[:, None]
-    curvature, slope = moves.T @ products @ moves, moves.T @ products @ start
-    distances, free = np.sqrt(curvature.diagonal().clip(0)), np.arange(len(start))
-    while True:
-        ridged = curvature[np.ix_(free, free)] + _RIDGE * np.eye(len(free))
-        weights = start - moves[:, free] @ np.linalg.solve(ridged, slope[free])
-        if len(free) <= _MOST_WEIGHTED:
-            return weights
-        effects = np.where(start, np.inf, abs(weights) * distances)
-        free = np.delete(free, effects[free].argmin())
-
-
-def _mean_products(candidates: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
-    """Of each two candidates' errors."""
-    products = np.zeros((len(candidates), len(candidates)))
-    n_rows, n_outputs = candidates[0].shape
-    truth, scales = as_predictions(rows.y, n_outputs), error_scales(rows)
-    for block in np.array_split(np.arange(n_rows), n_rows * n_outputs // _CELLS_AT_ONCE + 1):
-        errors = (np.array([each[block] for each in candidates]) - truth[block]) * scales[block]
-        errors = errors.reshape(len(candidates), -1)
-        products += errors @ errors.T
-    return products / candidates[0].size

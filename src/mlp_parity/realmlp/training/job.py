@@ -55,8 +55,8 @@ class RealMLPJob:
     """Without `validation`, each member holds out its fold, or `validation_fraction` of `rows`.
 
     `score` takes the predictions for some rows and those rows, and chooses the epoch.
-    Beside that one, a member keeps a snapshot after each of `snapshot_epochs`. Without `scaler`,
-    it fits one to its own training rows.
+    Beside that one, a member keeps a snapshot after each of `snapshot_epochs`, and stops after the
+    last of those. Without `scaler`, it fits one to its own training rows.
     """
 
     recipe: Recipe

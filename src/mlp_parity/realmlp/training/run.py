@@ -36,11 +36,11 @@ class Batch(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """A network's weights after an epoch, and its outputs for the held-out rows, on the CPU."""
+    """A network's weights after an epoch, and its outputs for any held-out rows, on the CPU."""
 
     epoch: int
     weights: list[Tensor]
-    held_outputs: Tensor
+    held_outputs: Tensor | None
 
     def restore(self, network: torch.nn.Module) -> None:
         for tensor, kept in zip(network.parameters(), self.weights, strict=True):
@@ -125,14 +125,16 @@ class MemberRun(ABC):
         if not all(map(isfinite, (loss, *(validation or ())[:2]))):
             raise self._divergence()
         epoch = len(self.history.losses)
-        if outputs is not None and (is_best or epoch in self._snapshots):
+        is_best &= validation is not None
+        if is_best or epoch in self._snapshots:
             weights = [tensor.to("cpu", copy=True) for tensor in self._parameters]
             snapshot = Snapshot(epoch, weights, outputs)
             if is_best:
                 self._best = snapshot
             if epoch in self._snapshots:
                 self._snapshots[epoch] = snapshot
-        return self.history.out_of_patience(self.recipe.patience)
+        is_last = epoch == max(self._snapshots, default=0)
+        return is_last or self.history.out_of_patience(self.recipe.patience)
 
     @torch.no_grad()
     def finish(self) -> ScaledNetwork:
