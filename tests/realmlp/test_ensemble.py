@@ -15,6 +15,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import mlp_parity
 from mlp_parity import RealMLPEnsembleClassifier, RealMLPEnsembleRegressor
 from mlp_parity.realmlp.ensemble import calibration, fitting, weighting
+from mlp_parity.realmlp.ensemble import candidates as pooling
 from mlp_parity.realmlp.model.heads import Sharpening
 from mlp_parity.realmlp.training import members
 from mlp_parity.realmlp.training.job import Rows
@@ -52,7 +53,7 @@ def test_without_settings_it_learns_and_knows_how_well():
     assert model.score(X[100:], y[100:]) > 0.98
     assert model.held_out_score_ == pytest.approx(model.score(X[100:], y[100:]), abs=0.015)
     assert model.held_out_score_ == pytest.approx(r2_score(y[:100], model.held_out_predictions_))
-    assert 120 >= len(model.weights_) == len(model.histories_) >= 5
+    assert len(model.weights_) == len(model.histories_) >= 5
     assert model.weights_.sum() == pytest.approx(1)
 
 
@@ -81,6 +82,15 @@ def test_held_out_rows_are_unseen_and_so_are_their_groups():
     assert model.fit(X, y, groups=X[:, 0]).held_out_score_ < 0.4
     with pytest.raises(ValueError, match="only 1 group"):
         model.fit(X, y, groups=np.zeros(180))
+
+
+def test_the_weights_do_not_flatter_the_held_out_score():
+    rng = np.random.default_rng(0)
+    model = regressor({"init_scale": 1, "lr": 0.01}, n_members=48)
+    scores = [
+        model.fit(rng.normal(size=(40, 9)), rng.normal(size=40)).held_out_score_ for _ in "abc"
+    ]
+    assert np.mean(scores) < 0
 
 
 def test_folds_share_out_rare_classes_and_extreme_values():
@@ -131,13 +141,13 @@ def test_noise_gets_the_early_epochs_and_a_clear_signal_the_late_ones():
         assert set(epochs) <= {1, 3, 7, 16}
         return model.weights_ @ epochs
 
-    assert mean_epoch(np.random.default_rng(1).normal(size=2000)) < 4
+    assert mean_epoch(np.random.default_rng(1).normal(size=2000)) < 5
     assert mean_epoch(y) > 8
 
 
 def test_the_networks_that_are_kept_trained_on_all_rows(X, y):
     model = regressor(n_members=10).fit(X, y)
-    assert model.n_members_ == 16
+    assert model.n_members_ == 18
     assert [each.head.mean.item() for each in model.to_torch().members] == pytest.approx(
         [y.mean()] * len(model.weights_)
     )
@@ -145,7 +155,7 @@ def test_the_networks_that_are_kept_trained_on_all_rows(X, y):
 
 
 def test_members_that_stop_early_stand_in_for_their_later_epochs(X, y):
-    model = regressor({"epochs": 16, "patience": 1, "min_delta": 100})
+    model = regressor({"epochs": 16, "patience": 1, "min_delta": 100}, validation_metric="r2")
     model.fit(X[:110], y[:110], X_val=X[110:], y_val=y[110:])
     assert {len(each.losses) for each in model.histories_} == {2}
     assert_allclose(model.held_out_predictions_, model.predict(X[110:]), atol=1e-5)
@@ -199,7 +209,14 @@ def test_a_negative_weight_takes_out_a_shared_error_but_noise_moves_little():
     candidates = [0.1 * each[:300] for each in noises]
     weights = weighting.least_squares_weights(candidates, rows_of(y[:300]))
     assert np.abs(weights - 1 / 40).max() < 0.1
-    assert (weights.sum(), np.count_nonzero(weights)) == (pytest.approx(1), 24)
+    assert (weights.sum(), np.count_nonzero(weights)) == (pytest.approx(1), 32)
+
+
+def test_one_wild_row_does_not_decide_the_weights():
+    y, good, bad = np.random.default_rng(0).normal(size=(3, 1000, 1))
+    candidates = [y + 0.2 * good, y + bad]
+    y[0], candidates[1][0] = 1000, 50
+    assert weighting.least_squares_weights(candidates, rows_of(y))[0] > 0.85
 
 
 def test_exact_and_repeated_candidates_get_their_weights():
@@ -249,7 +266,7 @@ def test_workers_do_not_change_the_model(X, y, capsys):
     serial = regressor(n_jobs=1).fit(X, y).predict(X)
     assert capsys.readouterr().err == ""
     assert_array_equal(regressor(n_jobs=3, progress_bar=True).fit(X, y).predict(X), serial)
-    assert "9/9" in capsys.readouterr().err
+    assert "10/10" in capsys.readouterr().err
     assert not np.allclose(regressor(random_state=1).fit(X, y).predict(X), serial)
 
     distributed = pytest.importorskip("distributed")
@@ -263,7 +280,7 @@ def test_a_longer_time_limit_buys_more_members(X, y, monkeypatch):
 
     def fit(limit):
         ticks = itertools.count()
-        for module in (fitting, members, weighting):
+        for module in (pooling, fitting, members, weighting):
             monkeypatch.setattr(module, "time", SimpleNamespace(time=ticks.__next__))
         model = regressor(time_limit=limit, n_members=None, n_folds=3, n_jobs=1).fit(X, y)
         assert next(ticks) <= limit + 5

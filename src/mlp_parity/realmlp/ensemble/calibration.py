@@ -14,15 +14,15 @@ _LOG_POWER_SPREAD = 0.2
 _LEAST_PROBABILITY = 1e-4
 
 
-def calibrate(model: Ensemble, blend: torch.Tensor, rows: Rows) -> np.ndarray:
+def calibrate(model: Ensemble, blend: np.ndarray, rows: Rows) -> np.ndarray:
     """Fit the model's calibration to the members' held-out `blend`, and return that calibrated."""
     if isinstance(model.calibration, Sharpening):
-        fit_power(model.calibration, blend.numpy(), rows)
+        fit_power(model.calibration, blend, rows)
     else:
         heads = [member.head for member in model.members]
         model.calibration.low = torch.stack([head.low for head in heads]).amin(dim=0)
         model.calibration.high = torch.stack([head.high for head in heads]).amax(dim=0)
-    return model.calibration(blend).numpy()
+    return model.calibration(torch.from_numpy(blend)).numpy()
 
 
 def fit_power(sharpening: Sharpening, probabilities: np.ndarray, rows: Rows) -> None:

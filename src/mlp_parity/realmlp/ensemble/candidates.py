@@ -1,5 +1,6 @@
 """The candidates for a weight: the members of one recipe, as they were after one epoch."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -7,11 +8,18 @@ from typing import NamedTuple
 import numpy as np
 import torch
 
-from mlp_parity.realmlp.model.ensemble import ScaledNetwork
+from mlp_parity.common.threads import one_blas_thread
+from mlp_parity.common.torch_threads import torch_threads
+from mlp_parity.realmlp.ensemble.weighting import greedy_weights, least_squares_weights
+from mlp_parity.realmlp.model.ensemble import ScaledNetwork, blend
 from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.training.history import MemberHistory
-from mlp_parity.realmlp.training.job import RealMLPJob
+from mlp_parity.realmlp.training.job import RealMLPJob, Rows
 from mlp_parity.realmlp.training.members import TrainedMember
+from mlp_parity.realmlp.training.scoring import score_by_loss
+from mlp_parity.realmlp.training.splits import deal_folds
+
+_PARTS = 5
 
 
 class Candidate(NamedTuple):
@@ -60,3 +68,37 @@ def candidates_of(job: RealMLPJob, trained: Sequence[TrainedMember | None]) -> l
         for members in pools.values()
         for stage in range(len(members[0].snapshots))
     ]
+
+
+def weigh(
+    job: RealMLPJob, candidates: Sequence[Candidate], seconds: float
+) -> tuple[Rows, list[Candidate], list[float], np.ndarray]:
+    """Return the held-out rows, the candidates with a weight, those weights, and a blend."""
+    deadline, rows = time.time() + seconds, job.validation or job.rows
+    with torch_threads(), one_blas_thread():
+        is_held = ~np.isnan(candidates[0].predictions(len(rows.y))[:, 0])
+        predictions = [each.predictions(len(rows.y))[is_held] for each in candidates]
+        rows = rows.take(is_held)
+        if job.score or job.has_custom_loss:
+            weights = greedy_weights(predictions, rows, job.score or score_by_loss(job), deadline)
+            blended = _blend(job, weights, predictions)
+        else:
+            weights = least_squares_weights(predictions, rows)
+            blended = _blend_unseen(job, predictions, rows)
+    heaviest = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
+    return rows, [candidates[i] for i in heaviest], weights[heaviest].tolist(), blended
+
+
+def _blend_unseen(job: RealMLPJob, predictions: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
+    """Blend each part of the rows by weights from the others: so many would flatter their own."""
+    parts, blended = deal_folds(rows.y, rows.group, _PARTS, job.seed), np.empty_like(predictions[0])
+    for part in np.unique(parts):
+        own = parts == part
+        others = own if own.all() else ~own
+        weights = least_squares_weights([each[others] for each in predictions], rows.take(others))
+        blended[own] = _blend(job, weights, [each[own] for each in predictions])
+    return blended
+
+
+def _blend(job: RealMLPJob, weights: np.ndarray, predictions: Sequence[np.ndarray]) -> np.ndarray:
+    return blend(job.head, weights.tolist(), map(torch.from_numpy, predictions)).numpy()

@@ -22,17 +22,16 @@ from mlp_parity.common.torch_threads import torch_threads
 from mlp_parity.realmlp.base import BaseRealMLP
 from mlp_parity.realmlp.ensemble import mix
 from mlp_parity.realmlp.ensemble.calibration import calibrate
-from mlp_parity.realmlp.ensemble.candidates import Candidate, candidates_of
+from mlp_parity.realmlp.ensemble.candidates import Candidate, candidates_of, weigh
 from mlp_parity.realmlp.ensemble.refits import refitted
-from mlp_parity.realmlp.ensemble.weighting import greedy_weights, least_squares_weights
-from mlp_parity.realmlp.model.ensemble import Ensemble, blend
+from mlp_parity.realmlp.model.ensemble import Ensemble
 from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.recipe import AT_LEAST_ONE, Recipe
 from mlp_parity.realmlp.single import SingleRealMLP
 from mlp_parity.realmlp.training.history import MemberHistory
-from mlp_parity.realmlp.training.job import RealMLPJob, Rows
+from mlp_parity.realmlp.training.job import RealMLPJob
 from mlp_parity.realmlp.training.members import Crew, TrainedMember, train_members
-from mlp_parity.realmlp.training.scoring import HeldOutScorer, negative_squared_error, score_by_loss
+from mlp_parity.realmlp.training.scoring import HeldOutScorer, negative_squared_error
 from mlp_parity.realmlp.training.splits import deal_folds
 
 # Each takes memory, and slows every prediction.
@@ -79,7 +78,7 @@ class BaseRealMLPEnsemble(BaseRealMLP):
             )
             candidates = candidates_of(job, trained)
             n_members = sum(len(each.members) for each in candidates if each.stage == 0)
-            rows, chosen, weights, blended = _weigh(job, candidates, limit * _WEIGHTING_TAKES)
+            rows, chosen, weights, blended = weigh(job, candidates, limit * _WEIGHTING_TAKES)
             if (n_refits := int(refit_share * n_members)) and time.time() < training_ends:
                 on_time = partial(train, end=training_ends)
                 chosen, n_refits = refitted(job, chosen, weights, n_refits, seeds, on_time)
@@ -162,25 +161,6 @@ def _jobs(
             folds = deal_folds(job.rows.y, job.rows.group, job.n_members, seed)
         own = replace(job, recipe=recipe, seed=seed, folds=folds, score=score)
         yield replace(own, snapshot_epochs=mix.snapshot_epochs(recipe), scaler=scalers[settings])
-
-
-def _weigh(
-    job: RealMLPJob, candidates: Sequence[Candidate], seconds: float
-) -> tuple[Rows, list[Candidate], list[float], torch.Tensor]:
-    """Return the held-out rows, the candidates with a weight, those weights, and their blend."""
-    deadline, rows = time.time() + seconds, job.validation or job.rows
-    with torch_threads(), one_blas_thread():
-        is_held = ~np.isnan(candidates[0].predictions(len(rows.y))[:, 0])
-        predictions = [each.predictions(len(rows.y))[is_held] for each in candidates]
-        rows = rows.take(is_held)
-        if job.score or job.has_custom_loss:
-            weights = greedy_weights(predictions, rows, job.score or score_by_loss(job), deadline)
-        else:
-            weights = least_squares_weights(predictions, rows)
-        heaviest = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
-        kept = weights[heaviest].tolist()
-        blended = blend(job.head, kept, (torch.from_numpy(predictions[i]) for i in heaviest))
-    return rows, [candidates[i] for i in heaviest], kept, blended
 
 
 def _assemble(

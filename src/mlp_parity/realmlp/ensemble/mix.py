@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from math import ceil
 from typing import Any
 
-from mlp_parity.realmlp.model.ensemble import ScaledNetwork
 from mlp_parity.realmlp.model.features import TableScaler
+from mlp_parity.realmlp.model.network import RealMLPNetwork
 from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.training.job import RealMLPJob
 
@@ -20,23 +20,23 @@ _COLUMNS = (
 # fmt: off
 _MIX = (
     (1,  96, "selu", 32, 32, 0.15, 0.00, 0.015, 2, 0.15, "pbld", 0.08, 0.33, 4,  0, False,  0),
-    (3,  64, "selu", 64, 96, 0.06, 0.05, 0.008, 1, 0.30, "pbld", 0.08, 0.44, 4,  0, False, 16),
-    (2,  64, "mish", 64, 64, 0.10, 0.20, 0.010, 5, 1.00, "pbld", 4.00, 0.30, 3,  0, False,  0),
     (1,  64, "selu", 64, 64, 0.05, 0.10, 0.050, 6, 0.30, "none", 0.10, 0.10, 2, 32, False,  0),
-    (3,  64, "mish", 64, 64, 0.20, 0.20, 0.020, 6, 1.00, "pbld", 0.60, 0.25, 4, 32, True,   0),
+    (1,  96, "silu", 32, 48, 0.03, 0.05, 0.012, 4, 0.30, "none", 0.10, 0.10, 2,  0, False, 16),
+    (2,  64, "mish", 64, 64, 0.10, 0.20, 0.010, 5, 1.00, "pbld", 4.00, 0.30, 3,  0, False,  0),
     (1,  32, "silu", 32, 64, 0.21, 0.05, 0.016, 6, 0.15, "pbld", 5.50, 0.04, 2,  9, True,   0),
-    (2, 128, "mish", 16, 64, 0.04, 0.10, 0.050, 4, 0.15, "pbld", 0.27, 0.38, 3,  9, False,  8),
-    (1,  32, "selu", 64, 64, 0.05, 0.35, 0.050, 6, 1.00, "pbld", 0.10, 0.05, 2, 32, True,   0),
+    (3,  64, "selu", 64, 96, 0.06, 0.05, 0.008, 1, 0.30, "pbld", 0.08, 0.44, 4,  0, False, 16),
     (0,  64, "mish", 48, 96, 0.25, 0.00, 0.060, 2, 0.10, "none", 0.10, 0.10, 2,  9, False,  0),
+    (1,  32, "selu", 64, 64, 0.05, 0.35, 0.050, 6, 1.00, "pbld", 0.10, 0.05, 2, 32, True,   0),
+    (3,  64, "mish", 64, 64, 0.20, 0.20, 0.020, 6, 1.00, "pbld", 0.60, 0.25, 4, 32, True,   0),
+    (2, 128, "mish", 16, 64, 0.04, 0.10, 0.050, 4, 0.15, "pbld", 0.27, 0.38, 3,  9, False,  8),
+    (0,  64, "mish", 48, 64, 0.08, 0.00, 0.018, 4, 0.30, "pbld", 0.30, 0.11, 4,  9, False,  0),
     (2, 128, "relu", 32, 96, 0.06, 0.45, 0.090, 1, 0.15, "pbld", 0.08, 0.38, 4,  0, False,  0),
     (1,  96, "silu", 96, 64, 0.17, 0.00, 0.006, 6, 0.15, "pbld", 0.17, 0.40, 4,  0, True,   0),
     (2, 128, "mish", 48, 96, 0.15, 0.30, 0.010, 4, 0.30, "none", 0.10, 0.10, 2,  0, False,  0),
     (3,  64, "relu", 32, 64, 0.24, 0.10, 0.040, 2, 0.30, "pl",   2.50, 0.07, 6,  0, False,  0),
-    (0,  64, "mish", 48, 64, 0.08, 0.00, 0.018, 4, 0.30, "pbld", 0.30, 0.11, 4,  9, False,  0),
     (2,  96, "relu", 16, 48, 0.06, 0.30, 0.030, 2, 1.00, "pbld", 0.23, 0.25, 4,  0, True,   8),
-    (2,  64, "mish", 96, 64, 0.20, 0.00, 0.040, 1, 0.30, "pbld", 0.50, 0.14, 4, 32, False,  0),
-    (1,  96, "silu", 32, 48, 0.03, 0.05, 0.012, 4, 0.30, "none", 0.10, 0.10, 2,  0, False,  8),
     (2, 128, "gelu", 48, 64, 0.11, 0.45, 0.025, 1, 0.30, "pbld", 4.00, 0.06, 6,  0, True,   0),
+    (2,  64, "mish", 96, 64, 0.20, 0.00, 0.040, 1, 0.30, "pbld", 0.50, 0.14, 4, 32, False,  0),
     (1,  64, "gelu", 64, 48, 0.05, 0.25, 0.075, 4, 0.30, "pbld", 0.05, 0.07, 6, 32, False,  0),
     (2, 128, "gelu", 64, 96, 0.10, 0.00, 0.100, 2, 0.15, "none", 0.10, 0.10, 2, 32, False,  0),
     (1, 128, "selu", 64, 64, 0.05, 0.00, 0.006, 6, 1.00, "pbld", 4.40, 0.45, 4,  0, False,  0),
@@ -51,9 +51,10 @@ _CLASSIFIERS_LR_FACTOR = 0.4
 # Where the learning rate's four cycles end, in sixteenths of the fit.
 _CYCLE_ENDS = (1, 3, 7, 16)
 # For each member of a fold, this many more train on all rows.
-REFIT_SHARE = 0.6
-# For the folds, in default fits of one RealMLP. pytabkit's fit takes about five of those.
-_BUDGET = 3.0
+REFIT_SHARE = 0.8
+# The folds get the work of a default fit with this much more in each step. The whole ensemble
+# then takes about four fifths of the time of pytabkit's fit, on two cores.
+_PEERS_STEP = 1e8
 
 
 def settings_for(n_rows: int, is_classification: bool) -> list[dict[str, Any]]:
@@ -81,7 +82,7 @@ def affordable(recipes: Sequence[Recipe], default: Recipe, job: RealMLPJob) -> l
     Work is counted and not timed, so that every machine makes the same choice.
     """
     n_rows = len(job.rows.y) * (1 - 1 / _USUAL_FOLDS)
-    budget = _BUDGET * _work(default, job, max(n_rows, default.batch_size))
+    budget = _work(default, job, n_rows, _PEERS_STEP)
     chosen: list[Recipe] = []
     for recipe in recipes:
         work = _USUAL_FOLDS * _work(recipe, job, n_rows)
@@ -91,13 +92,13 @@ def affordable(recipes: Sequence[Recipe], default: Recipe, job: RealMLPJob) -> l
     return chosen
 
 
-def _work(recipe: Recipe, job: RealMLPJob, n_rows: float) -> float:
+def _work(recipe: Recipe, job: RealMLPJob, n_rows: float, for_a_step: float = 2e4) -> float:
     """One member's, in rows × dense weights. The factors are from a fit to measured times."""
-    member = ScaledNetwork(recipe, TableScaler(job.columns, recipe), job.head)
-    network, batch_size = member.network, min(recipe.batch_size, n_rows)
+    network = RealMLPNetwork(recipe, TableScaler(job.columns, recipe), job.head.n_outputs)
     n_values = network.n_features + recipe.n_hidden_layers * recipe.hidden_width
-    n_values += member.features.n_numeric * recipe.plr_hidden_1
-    update = 4 * sum(tensor.numel() for tensor in network.parameters()) + 3e5
-    step = batch_size * (network.n_dense_weights + 30 * n_values) + update
-    epoch = recipe.passes_per_epoch * n_rows // batch_size * step + 7e6
-    return recipe.epochs * epoch + 2000 * n_rows * member.features.n_scaled + 6e7
+    if network.periodic is not None:
+        n_values += len(network.periodic.weight) * recipe.plr_hidden_1
+    batch_size = min(recipe.batch_size, n_rows)
+    update = 24 * sum(tensor.numel() for tensor in network.parameters())
+    step = batch_size * (network.n_dense_weights + 40 * n_values) + update + for_a_step
+    return recipe.epochs * (recipe.passes_per_epoch * n_rows // batch_size) * step + 2e8

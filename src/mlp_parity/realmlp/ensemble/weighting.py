@@ -10,9 +10,11 @@ from mlp_parity.realmlp.training.job import Rows, Score
 from mlp_parity.realmlp.training.scoring import as_predictions, error_scales, negative_squared_error
 
 # Each candidate with a weight slows every prediction.
-_MOST_WEIGHTED = 24
+_MOST_WEIGHTED = 32
 # Penalties on squared weights, in units of the best candidate's mean squared error for one cell.
-_EVENNESS, _RIDGE, _THINNED_EVENNESS = 700, 800, 30
+_EVENNESS_FOR_EACH, _RIDGE, _THINNED_EVENNESS = 2, 500, 30
+# No row pulls on the weights harder than this quantile of all rows does.
+_MOST_PULL = 0.95
 _CELLS_AT_ONCE = 1 << 14
 _PICKS = 16
 # A scorer takes as long as a hundred steps, so later picks try only the best of the first.
@@ -31,7 +33,7 @@ def least_squares_weights(candidates: Sequence[np.ndarray], rows: Rows) -> np.nd
     products = products * candidates[0].size / (max(errors.min(), 1e-8 * errors.max()) or 1)
     products += 1e-3 * identity
 
-    root = np.linalg.cholesky(products + _EVENNESS * identity)
+    root = np.linalg.cholesky(products + _EVENNESS_FOR_EACH * len(candidates) * identity)
     start = nnls(root.T, np.linalg.solve(root, np.ones(len(root))), maxiter=100 * len(root))[0]
     moves = identity - start[:, None] / start.sum()
     weights = _least_with_sum_one(products + _RIDGE * moves.T @ moves, len(candidates))
@@ -57,11 +59,25 @@ def _mean_products(candidates: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
     products = np.zeros((len(candidates), len(candidates)))
     n_rows, n_outputs = candidates[0].shape
     truth, scales = as_predictions(rows.y, n_outputs), error_scales(rows)
+    scales = scales * np.sqrt(_damping(candidates, rows))[:, None]
     for block in np.array_split(np.arange(n_rows), n_rows * n_outputs // _CELLS_AT_ONCE + 1):
         errors = (np.array([each[block] for each in candidates]) - truth[block]) * scales[block]
         errors = errors.reshape(len(candidates), -1)
         products += errors @ errors.T
     return products / candidates[0].size
+
+
+def _damping(candidates: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
+    """Each row's factor. It pulls by its error times how far the better candidates differ on it."""
+    ranked = sorted(candidates, key=lambda each: -negative_squared_error(each, rows))
+    better = ranked[: len(ranked) // 3 + 2]
+    mean = sum(better[1:], better[0]) / len(better)
+    squared_scales = error_scales(rows._replace(fit_weight=None)) ** 2
+    error = (mean - as_predictions(rows.y, mean.shape[1])) ** 2 * squared_scales
+    spread = sum((each - mean) ** 2 for each in better) * squared_scales
+    pull = np.sqrt(error.sum(axis=1)) * np.sqrt(spread.sum(axis=1))
+    most = np.quantile(pull, _MOST_PULL)
+    return most / np.maximum(pull, most) if most else np.ones(len(pull))
 
 
 def greedy_weights(
