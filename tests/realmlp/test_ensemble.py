@@ -145,13 +145,11 @@ def test_noise_gets_the_early_epochs_and_a_clear_signal_the_late_ones():
     assert mean_epoch(y) > 8
 
 
-def test_the_networks_that_are_kept_trained_on_all_rows(X, y):
-    model = regressor(n_members=10).fit(X, y)
-    assert model.n_members_ == 18
-    assert [each.head.mean.item() for each in model.to_torch().members] == pytest.approx(
-        [y.mean()] * len(model.weights_)
-    )
-    assert not any(each.validation_losses for each in model.histories_)
+def test_further_networks_train_on_all_rows_and_count_double(X, y):
+    model = regressor({"epochs": 1}, n_members=5, n_folds=5).fit(X, y)
+    assert model.n_members_ == 9
+    assert_allclose(model.weights_, np.repeat([1, 2], [5, 4]) / 13)
+    assert [each.head.mean == y.mean() for each in model.to_torch().members] == [0] * 5 + [1] * 4
 
 
 def test_members_that_stop_early_stand_in_for_their_later_epochs(X, y):
@@ -177,14 +175,14 @@ def test_a_target_on_a_large_scale_does_not_decide_the_weights_alone():
 
 
 def test_the_metric_chooses_the_ensembles_weights_and_epochs(X, y):
-    def mean_prediction(sign):
-        model = regressor(validation_metric=lambda model, X, y: sign * model.predict(X).mean())
+    def spread(sign):
+        model = regressor(validation_metric=lambda model, X, y: sign * model.predict(X).std())
         model.fit(X, y)
-        assert model.held_out_score_ == pytest.approx(sign * model.held_out_predictions_.mean())
+        assert model.held_out_score_ == pytest.approx(sign * model.held_out_predictions_.std())
         assert len({each.best_epoch for each in model.histories_}) == 1
-        return model.predict(X).mean()
+        return model.predict(X).std()
 
-    assert mean_prediction(1) > mean_prediction(-1) + 0.1
+    assert spread(1) > spread(-1) + 0.1
 
 
 @pytest.mark.parametrize("power", [0.6, 1.7])
@@ -209,14 +207,15 @@ def test_a_negative_weight_takes_out_a_shared_error_but_noise_moves_little():
     candidates = [0.1 * each[:300] for each in noises]
     weights = weighting.least_squares_weights(candidates, rows_of(y[:300]))
     assert np.abs(weights - 1 / 40).max() < 0.1
-    assert (weights.sum(), np.count_nonzero(weights)) == (pytest.approx(1), 32)
+    assert (weights.sum(), np.count_nonzero(weights)) == (pytest.approx(1), 24)
 
 
-def test_one_wild_row_does_not_decide_the_weights():
-    y, good, bad = np.random.default_rng(0).normal(size=(3, 1000, 1))
-    candidates = [y + 0.2 * good, y + bad]
-    y[0], candidates[1][0] = 1000, 50
-    assert weighting.least_squares_weights(candidates, rows_of(y))[0] > 0.85
+def test_the_weights_do_not_neglect_a_rare_class():
+    rng = np.random.default_rng(0)
+    truth = rng.uniform(0, 0.08, 40_000)
+    y = (rng.random(len(truth)) < truth).astype(int)
+    candidates = [np.c_[1 - each, each] for each in (truth, truth / 3)]
+    assert weighting.least_squares_weights(candidates, rows_of(y))[0] > 0.75
 
 
 def test_exact_and_repeated_candidates_get_their_weights():

@@ -1,7 +1,7 @@
 """The candidates for a weight: the members of one recipe, as they were after one epoch."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -20,13 +20,16 @@ from mlp_parity.realmlp.training.scoring import score_by_loss
 from mlp_parity.realmlp.training.splits import deal_folds
 
 _PARTS = 5
+# A member that saw every row counts as this many that saw a part.
+_REFIT_WEIGHT = 2
 
 
 class Candidate(NamedTuple):
-    """`stage` counts the members' snapshots."""
+    """`stage` counts the snapshots. `members` held out a fold, and `refits` trained on all rows."""
 
     members: list[TrainedMember]
     stage: int
+    refits: Sequence[TrainedMember] = ()
 
     @property
     def recipe(self) -> Recipe:
@@ -43,15 +46,15 @@ class Candidate(NamedTuple):
             counts[member.held_rows] += 1
         return sums / np.where(counts, counts, np.nan)
 
-    def networks(self) -> list[tuple[ScaledNetwork, MemberHistory]]:
-        networks = []
-        for member in self.members:
+    def shared_out(self, weight: float) -> Iterator[tuple[ScaledNetwork, float, MemberHistory]]:
+        parts = [1] * len(self.members) + [_REFIT_WEIGHT] * len(self.refits)
+        for member, part in zip([*self.members, *self.refits], parts, strict=True):
             trained, snapshot = member.model, member.snapshots[self.stage]
             model = ScaledNetwork(trained.recipe, trained.features, trained.head)
             with torch.no_grad():
                 snapshot.restore(model.network)
-            networks.append((model, replace(member.history, best_epoch=snapshot.epoch)))
-        return networks
+            history = replace(member.history, best_epoch=snapshot.epoch)
+            yield model, weight * part / sum(parts), history
 
 
 def candidates_of(job: RealMLPJob, trained: Sequence[TrainedMember | None]) -> list[Candidate]:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
-from itertools import cycle, islice
+from itertools import chain, cycle, islice
 from math import ceil, inf
 from numbers import Integral, Real
 from typing import Any, ClassVar
@@ -166,10 +166,6 @@ def _jobs(
 def _assemble(
     candidates: Sequence[Candidate], weights: Sequence[float]
 ) -> tuple[Ensemble, list[MemberHistory]]:
-    kept = [
-        (network, weight / len(candidate.members), history)
-        for candidate, weight in zip(candidates, weights, strict=True)
-        for network, history in candidate.networks()
-    ]
+    kept = chain.from_iterable(map(Candidate.shared_out, candidates, weights))
     networks, shares, histories = map(list, zip(*kept, strict=True))
     return Ensemble(networks, shares), histories

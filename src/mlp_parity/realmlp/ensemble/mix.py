@@ -54,7 +54,7 @@ _CYCLE_ENDS = (1, 3, 7, 16)
 REFIT_SHARE = 0.8
 # The folds get the work of a default fit with this much more in each step. The whole ensemble
 # then takes about four fifths of the time of pytabkit's fit, on two cores.
-_PEERS_STEP = 1e8
+_PEERS_STEP = 9e7
 
 
 def settings_for(n_rows: int, is_classification: bool) -> list[dict[str, Any]]:

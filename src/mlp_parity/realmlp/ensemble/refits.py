@@ -1,9 +1,8 @@
-"""Members that train on all rows, and take the place of those that held some out."""
+"""Members that train on all rows, for the recipes that got a weight."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -24,17 +23,13 @@ def refitted(
     seeds: np.random.Generator,
     train: Train,
 ) -> tuple[list[Candidate], int]:
-    """Return the candidates with new members, and how many of those were trained.
-
-    Each recipe gets one, and the rest go by weight. One that time ran out on keeps its folds.
-    """
+    """Share out the refits by weight. Return the candidates with theirs, and how many ended."""
     shares: dict[Recipe, float] = defaultdict(float)
     for candidate, weight in zip(candidates, weights, strict=True):
         shares[candidate.recipe] += abs(weight)
     recipes = sorted(shares, key=shares.__getitem__, reverse=True)
     ends = np.cumsum([shares[each] for each in recipes]) / sum(shares.values())
-    ends *= max(n_refits - len(recipes), 0)
-    counts = 1 + np.diff(ends.round(), prepend=0).astype(int)
+    counts = np.diff((n_refits * ends).round(), prepend=0).astype(int)
 
     jobs = []
     for recipe, count in zip(recipes, counts.tolist(), strict=True):
@@ -52,10 +47,8 @@ def refitted(
                 seed=int(seeds.integers(2**31)),
             )
         )
-    trained, refits = iter(train(jobs)), {}
-    for each in jobs:
-        whole = [one for one in islice(trained, each.n_members) if one and one.is_whole]
-        if len(whole) == each.n_members:
-            refits[each.recipe] = whole
-    renewed = [each._replace(members=refits.get(each.recipe, each.members)) for each in candidates]
-    return renewed, sum(map(len, refits.values()))
+    whole = [each for each in train(jobs) if each and each.is_whole]
+    return [
+        each._replace(refits=[one for one in whole if one.model.recipe == each.recipe])
+        for each in candidates
+    ], len(whole)

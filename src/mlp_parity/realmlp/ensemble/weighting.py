@@ -10,11 +10,9 @@ from mlp_parity.realmlp.training.job import Rows, Score
 from mlp_parity.realmlp.training.scoring import as_predictions, error_scales, negative_squared_error
 
 # Each candidate with a weight slows every prediction.
-_MOST_WEIGHTED = 32
+_MOST_WEIGHTED = 24
 # Penalties on squared weights, in units of the best candidate's mean squared error for one cell.
-_EVENNESS_FOR_EACH, _RIDGE, _THINNED_EVENNESS = 2, 500, 30
-# No row pulls on the weights harder than this quantile of all rows does.
-_MOST_PULL = 0.95
+_EVENNESS_FOR_EACH, _RIDGE, _THINNED_EVENNESS = 2, 800, 30
 _CELLS_AT_ONCE = 1 << 14
 _PICKS = 16
 # A scorer takes as long as a hundred steps, so later picks try only the best of the first.
@@ -59,25 +57,11 @@ def _mean_products(candidates: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
     products = np.zeros((len(candidates), len(candidates)))
     n_rows, n_outputs = candidates[0].shape
     truth, scales = as_predictions(rows.y, n_outputs), error_scales(rows)
-    scales = scales * np.sqrt(_damping(candidates, rows))[:, None]
     for block in np.array_split(np.arange(n_rows), n_rows * n_outputs // _CELLS_AT_ONCE + 1):
         errors = (np.array([each[block] for each in candidates]) - truth[block]) * scales[block]
         errors = errors.reshape(len(candidates), -1)
         products += errors @ errors.T
     return products / candidates[0].size
-
-
-def _damping(candidates: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
-    """Each row's factor. It pulls by its error times how far the better candidates differ on it."""
-    ranked = sorted(candidates, key=lambda each: -negative_squared_error(each, rows))
-    better = ranked[: len(ranked) // 3 + 2]
-    mean = sum(better[1:], better[0]) / len(better)
-    squared_scales = error_scales(rows._replace(fit_weight=None)) ** 2
-    error = (mean - as_predictions(rows.y, mean.shape[1])) ** 2 * squared_scales
-    spread = sum((each - mean) ** 2 for each in better) * squared_scales
-    pull = np.sqrt(error.sum(axis=1)) * np.sqrt(spread.sum(axis=1))
-    most = np.quantile(pull, _MOST_PULL)
-    return most / np.maximum(pull, most) if most else np.ones(len(pull))
 
 
 def greedy_weights(
