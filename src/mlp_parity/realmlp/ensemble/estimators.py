@@ -19,8 +19,8 @@ from mlp_parity.realmlp.texts import (
 
 _SUMMARY_TEXT = """
     It needs no settings. Each of several recipes is trained on every fold of a cross-validation,
-    and the recipes are weighted by how well they predict the rows that they held out. The best are
-    then trained on all rows too.
+    and its networks after four of the epochs are weighted by how well they predict the rows that
+    they held out. The recipes with a weight are then trained on all rows too.
 """
 
 _PARAMETERS_TEXT = """
@@ -28,7 +28,7 @@ _PARAMETERS_TEXT = """
         Seconds for the whole fit, which trains as many members as it can. Without it, the model
         depends on the data and the seed alone.
     n_members : int, optional
-        The most networks to train on folds, rounded up to whole sets; 30% more then train on all
+        The most networks to train on folds, rounded up to whole sets; 80% more then train on all
         rows. By default, as many as the table's shape affords, or with `time_limit` 1,000.
     n_folds : int, default=5
         Each recipe trains this many networks, and each holds out another fold.
@@ -46,12 +46,14 @@ _ATTRIBUTES_TEXT = """
         For each row of `X`, or of `X_val`, the values or probabilities from the members that did
         not train on it. NaN for a row of weight 0, or one that `time_limit` left without any.
     held_out_score_ : float
-        Their score by `validation_metric`, or else as by `score`. It is optimistic, most of all on
-        a few hundred rows, because the same rows chose the epochs and the weights.
+        Their score by `validation_metric`, or else as by `score`. With that metric or a loss of
+        your own it is optimistic, because the same rows chose the weights. Otherwise each row is
+        predicted with weights from other rows.
     n_members_ : int
-        The networks that were trained. Those of weight 0 are not kept.
+        The networks that were trained. Those of weight 0 are not kept, and one may be kept as
+        it was after several epochs.
     weights_ : ndarray
-        The weight of each that was kept. They sum to 1.
+        The weight of each that was kept. They sum to 1, and some may be negative.
 """
 _TEXTS = {
     "summary": _SUMMARY_TEXT,

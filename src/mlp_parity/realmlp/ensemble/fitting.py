@@ -7,7 +7,7 @@ from functools import partial
 from itertools import chain, cycle, islice
 from math import ceil, inf
 from numbers import Integral, Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import torch
@@ -43,6 +43,20 @@ _REFIT_COST = 1.3
 _RESULTS = ("held_out_predictions_", "held_out_score_", "n_members_")
 
 
+class _Ends(NamedTuple):
+    """When no further set of folds starts, and when folds and refits are cut short."""
+
+    new_sets: float
+    folds: float
+    refits: float
+
+    @classmethod
+    def of(cls, started: float, limit: float, refit_share: float) -> Self:
+        folds = _TRAINING_ENDS - _WEIGHTING_TAKES
+        shares = folds / (1 + _REFIT_COST * refit_share), folds, _TRAINING_ENDS
+        return cls(*(started + limit * share for share in shares))
+
+
 class BaseRealMLPEnsemble(BaseRealMLP):
     """A subclass names the single estimator, which reads the data and plans the members."""
 
@@ -65,22 +79,19 @@ class BaseRealMLPEnsemble(BaseRealMLP):
         needs_folds = job.validation or job.callbacks or job.recipe.patience
         refit_share = 0 if needs_folds else mix.REFIT_SHARE
         n_planned = int(n_sets * job.n_members * (1 + refit_share))
-        folds_share = (_TRAINING_ENDS - _WEIGHTING_TAKES) / (1 + _REFIT_COST * refit_share)
-        training_ends, seeds = started + limit * _TRAINING_ENDS, np.random.default_rng(job.seed)
+        seeds, ends = np.random.default_rng(job.seed), _Ends.of(started, limit, refit_share)
 
         with member_bar(None if self.time_limit else n_planned, self.progress_bar) as on_member:
 
             def train(jobs: Iterable[RealMLPJob], end: float) -> list[TrainedMember | None]:
                 return train_members(jobs, Crew(deadline=end), self.n_jobs, on_member)
 
-            trained = train(
-                islice(_jobs(job, recipes, seeds), n_sets), started + limit * folds_share
-            )
+            trained = train(islice(_jobs(job, recipes, seeds, ends.new_sets), n_sets), ends.folds)
             candidates = candidates_of(job, trained)
             n_members = sum(len(each.members) for each in candidates if each.stage == 0)
             rows, chosen, weights, blended = weigh(job, candidates, limit * _WEIGHTING_TAKES)
-            if (n_refits := int(refit_share * n_members)) and time.time() < training_ends:
-                on_time = partial(train, end=training_ends)
+            if (n_refits := int(refit_share * n_members)) and time.time() < ends.refits:
+                on_time = partial(train, end=ends.refits)
                 chosen, n_refits = refitted(job, chosen, weights, n_refits, seeds, on_time)
                 n_members += n_refits
 
@@ -89,9 +100,8 @@ class BaseRealMLPEnsemble(BaseRealMLP):
             predictions = calibrate(model, blended, rows)
         metric = self.validation_metric or ("accuracy" if is_classifier(self) else "r2")
         score = HeldOutScorer(get_scorer(metric), target)(predictions, rows)
-        held_out = np.full(
-            (len(np.asarray(y if y_val is None else y_val)), predictions.shape[1]), np.nan
-        )
+        n_rows = len(np.asarray(y if y_val is None else y_val))
+        held_out = np.full((n_rows, predictions.shape[1]), np.nan)
         held_out[rows.position] = predictions
 
         self._adopt(encoder, target, model, histories)
@@ -145,9 +155,9 @@ class BaseRealMLPEnsemble(BaseRealMLP):
 
 
 def _jobs(
-    job: RealMLPJob, recipes: Sequence[Recipe], seeds: np.random.Generator
+    job: RealMLPJob, recipes: Sequence[Recipe], seeds: np.random.Generator, end: float
 ) -> Iterator[RealMLPJob]:
-    """Go round the mix without end, with new folds and seeds for each recipe."""
+    """Go round the mix until `end`, with new folds and seeds for each recipe."""
     score = job.score or (None if job.has_custom_loss else negative_squared_error)
     scalers = {}
     for recipe in cycle(recipes):
@@ -161,6 +171,8 @@ def _jobs(
             folds = deal_folds(job.rows.y, job.rows.group, job.n_members, seed)
         own = replace(job, recipe=recipe, seed=seed, folds=folds, score=score)
         yield replace(own, snapshot_epochs=mix.snapshot_epochs(recipe), scaler=scalers[settings])
+        if time.time() > end:
+            return
 
 
 def _assemble(
