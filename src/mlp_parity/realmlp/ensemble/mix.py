@@ -45,8 +45,8 @@ _MIX = (
     (2, 128, "mish", 64, 96, 0.23, 0.35, 0.110, 4, 0.15, "pbld", 0.18, 0.06, 4,  0, True,   8),
 )
 # fmt: on
-_SHARED: dict[str, Any] = {"epochs": 16, "betas": (0.9, 0.98), "embedding_size": 4}
-_USUAL_ROWS, _USUAL_FOLDS = 1500, 5
+_SHARED: dict[str, Any] = {"epochs": 16, "betas": (0.9, 0.98)}
+_USUAL_ROWS, _USUAL_FOLDS, _LONG_TABLE = 1500, 5, 10_000
 _CLASSIFIERS_LR_FACTOR = 0.4
 # Where the learning rate's four cycles end, in sixteenths of the fit.
 _CYCLE_ENDS = (1, 3, 7, 16)
@@ -58,15 +58,21 @@ _PEERS_STEP = 9e7
 
 
 def settings_for(n_rows: int, is_classification: bool) -> list[dict[str, Any]]:
-    """More rows get larger batches, wider layers and less decay. Very few get more passes."""
+    """More rows get larger batches, wider layers and embeddings, more passes and less decay.
+
+    Very few rows get more passes too. On a long table the deep, long recipes win, and come first.
+    """
     size = n_rows / _USUAL_ROWS
-    batch_factor, width_factor = min(max(size**0.5, 0.5), 8), min(max(size / 2, 1) ** 0.3, 4)
-    passes_factor = min(max(0.25 / size, 1), 4)
+    batch_factor, growth = min(max(size**0.5, 0.5), 8), min(max(size / 2, 1) ** 0.3, 4)
+    passes_factor = min(max(0.25 / size, 1), 4) * min(growth, 1.5)
     mix: list[dict[str, Any]] = [dict(zip(_COLUMNS, each, strict=True)) for each in _MIX]
+    if n_rows >= _LONG_TABLE:
+        mix.sort(key=lambda each: -each["n_hidden_layers"] * each["passes"])
     for each in mix:
+        each["embedding_size"] = round(4 * growth)
         each["passes_per_epoch"] = round(each.pop("passes") * passes_factor / _SHARED["epochs"])
         each["batch_size"] = 16 * round(each["batch_size"] * batch_factor / 16)
-        each["hidden_width"] = 32 * round(each["hidden_width"] * width_factor / 32)
+        each["hidden_width"] = 32 * round(each["hidden_width"] * growth / 32)
         each["wd"] /= max(batch_factor, 1) ** 0.5
         each["lr"] *= _CLASSIFIERS_LR_FACTOR if is_classification else 1
     return [each | _SHARED for each in mix]
