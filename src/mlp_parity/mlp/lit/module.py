@@ -190,7 +190,7 @@ class LitResidualRegressor(Hyperparameters, Penalising):
         list of Tensor
             The weight matrix of every linear layer; never a bias or a physical parameter.
         """
-        return [layer.weight for layer in dict.fromkeys(_linear_layers(self))]
+        return list(map(_weight_of, dict.fromkeys(_linear_layers(self))))
 
     def configure_optimizers(self) -> Any:
         parameters = list(self.parameters())
@@ -250,7 +250,7 @@ class LitResidualRegressor(Hyperparameters, Penalising):
 
     def _network_dtype(self) -> torch.dtype:
         layers = _linear_layers(self.model)  # a subclass may have replaced the network
-        return (layers[0].weight if layers else next(self.parameters())).dtype
+        return (_weight_of(layers[0]) if layers else next(self.parameters())).dtype
 
     def _raw_outputs_and_targets(self, batch: Batch) -> list[Tensor]:
         """Return the two in one shape, so that nothing broadcasts, and any sample weights."""
@@ -333,6 +333,12 @@ class LitResidualRegressor(Hyperparameters, Penalising):
             built, trained = saved["dtypes"]
             if self._setting("dtype") == built and self._network_dtype() != trained:
                 self.to(trained)
+
+
+def _weight_of(layer: nn.Linear) -> Tensor:
+    """`layer.weight` gets to a parameter only by way of a failed look-up."""
+    weight = layer._parameters.get("weight")
+    return layer.weight if weight is None else weight
 
 
 def _linear_layers(module: nn.Module) -> list[nn.Linear]:

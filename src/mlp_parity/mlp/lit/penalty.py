@@ -1,5 +1,6 @@
 """The penalty's part in a step: in autograd's graph, or beside it where nobody could tell."""
 
+import functools
 from typing import Any
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 from mlp_parity.mlp.lit.epochs import EpochKeeping
 
 _OWN_METHODS = ("training_step", "penalised_weights", "backward")
+_CPU = torch.device("cpu")
 
 
 class Penalising(EpochKeeping):
@@ -23,23 +25,19 @@ class Penalising(EpochKeeping):
     def __init__(self) -> None:
         super().__init__()
         self._goes_straight_back = False
-        self._terms: tuple[Tensor, float, list[Tensor], float] | None = None
+        self._terms: tuple[Tensor, float, list[Tensor], list[Tensor], float] | None = None
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
         terms, self._terms = self._terms, None
         if terms is None or loss.requires_grad:
             return super().backward(loss, *args, **kwargs)
-        loss_sum, factor, weights, decay = terms
+        loss_sum, factor, weights, values, decay = terms
         share = 1 / self.trainer.accumulate_grad_batches
         # `Tensor.backward` would spend a third of the saving on checks of these arguments.
         torch.autograd.Variable._execution_engine.run_backward(
-            (loss_sum,), (_like(loss_sum, share * factor),), False, False, (), True, True
+            (loss_sum,), (_constant(share * factor, loss_sum.dtype),), False, False, (), True, True
         )
-        for unused in (each for each in weights if each.grad is None):
-            unused.grad = torch.zeros_like(unused)
-        gradients: list[Any] = [each.grad for each in weights]
-        with torch.no_grad():
-            torch._foreach_add_(gradients, weights, alpha=share * decay)
+        torch._foreach_add_(list(map(_gradient_of, weights)), values, alpha=share * decay)
 
     def _penalised(
         self, loss_sum: Tensor, factor: float, weights: list[Tensor], decay: float
@@ -52,10 +50,10 @@ class Penalising(EpochKeeping):
             squares = flat.dot(flat)
             loss = loss_sum.add(squares, alpha=decay / 2 / factor) * factor
             return loss, decay / 2 * squares.item()
-        with torch.no_grad():
-            penalty = decay / 2 * sum(norm.item() ** 2 for norm in torch._foreach_norm(weights))
-        self._terms = loss_sum, factor, weights, decay
-        return _like(loss_sum, factor * loss_sum.item() + penalty), penalty
+        values = list(map(Tensor.detach, weights))
+        penalty = decay / 2 * sum([x * x for x in map(Tensor.item, torch._foreach_norm(values))])
+        self._terms = loss_sum, factor, weights, values, decay
+        return _scalar(factor * loss_sum.item() + penalty, loss_sum.dtype), penalty
 
     def _may_skip_graph(self, loss_sum: Tensor, weights: list[Tensor]) -> bool:
         return (
@@ -83,5 +81,14 @@ def _is_trained_unwatched(weight: Tensor) -> bool:
     return weight.is_leaf and weight.requires_grad and not has_hooks
 
 
-def _like(scalar: Tensor, value: float) -> Tensor:
-    return torch.scalar_tensor(value, dtype=scalar.dtype, device=scalar.device)
+def _gradient_of(weight: Tensor) -> Tensor:
+    if (gradient := weight.grad) is None:  # The forward pass did not use it.
+        weight.grad = gradient = torch.zeros_like(weight)
+    return gradient
+
+
+def _scalar(value: float, dtype: torch.dtype) -> Tensor:
+    return torch.scalar_tensor(value, dtype=dtype, device=_CPU)
+
+
+_constant = functools.lru_cache(maxsize=8)(_scalar)
