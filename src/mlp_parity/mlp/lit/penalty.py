@@ -22,10 +22,8 @@ class Penalising(EpochKeeping):
     `backward` adds the penalty's gradient by its formula. Any other loss has its whole graph.
     """
 
-    def __init__(self) -> None:
-        super().__init__()
-        self._goes_straight_back = False
-        self._terms: tuple[Tensor, float, list[Tensor], list[Tensor], float] | None = None
+    _goes_straight_back = False
+    _terms: tuple[Tensor, float, list[Tensor], list[Tensor], float] | None = None
 
     def backward(self, loss: Tensor, *args: Any, **kwargs: Any) -> None:
         terms, self._terms = self._terms, None
