@@ -13,8 +13,10 @@ from safetensors import SafetensorError, safe_open
 
 from mlp_parity.common.files import write_atomically
 
-# 2 says more of RealMLP's columns, and 3 of its members. What an older one lacks has a default.
+# 2 says more of RealMLP's columns, 3 of its members, and 4 of its recipes. What an older one lacks
+# has a default.
 FORMAT_VERSION = 4
+_READABLE = [str(version) for version in range(1, FORMAT_VERSION + 1)]
 Arrays = dict[str, np.ndarray]
 
 
@@ -51,7 +53,7 @@ def read_archive(path: str | os.PathLike[str], kind: str) -> Any:
         raise ValueError(f"{path} is damaged, or is not a saved {kind}: {error}") from error
     if metadata.get("format") != f"mlp-parity {kind}":
         raise ValueError(f"{path} is not a {kind} saved by mlp-parity.")
-    if (version := metadata.get("format_version")) not in ("1", "2", "3", str(FORMAT_VERSION)):
+    if (version := metadata.get("format_version")) not in _READABLE:
         raise ValueError(
             f"{path} has format version {version}, newer than the version {FORMAT_VERSION} "
             "that this mlp-parity reads. Upgrade mlp-parity."

@@ -169,8 +169,15 @@ def _jobs(
         seed, folds = int(seeds.integers(2**31)), None
         if job.validation is None:
             folds = deal_folds(job.rows.y, job.rows.group, job.n_members, seed)
-        own = replace(job, recipe=recipe, seed=seed, folds=folds, score=score)
-        yield replace(own, snapshot_epochs=mix.snapshot_epochs(recipe), scaler=scalers[settings])
+        yield replace(
+            job,
+            recipe=recipe,
+            seed=seed,
+            folds=folds,
+            score=score,
+            snapshot_epochs=mix.snapshot_epochs(recipe),
+            scaler=scalers[settings],
+        )
         if time.time() > end:
             return
 

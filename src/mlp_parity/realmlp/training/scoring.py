@@ -42,9 +42,10 @@ def score_by_loss(job: RealMLPJob) -> Score:
     """The user's own loss, on predictions that are turned back into a network's outputs."""
     head = copy.deepcopy(job.head)
     head.fit(torch.tensor(job.rows.y))
+    by_row = (job.validation or job.rows).fit_weight is not None
+    loss = job.objective.prepared(torch.device("cpu"), by_row)
 
     def score(predictions: np.ndarray, rows: Rows) -> float:
-        loss = job.objective.prepared(torch.device("cpu"), rows.fit_weight is not None)
         outputs = head.outputs_for(torch.tensor(predictions))
         weights = map(with_mean_one, (rows.weight, rows.fit_weight))
         return -loss(outputs, head.training_target(torch.tensor(rows.y)), *weights).item()
