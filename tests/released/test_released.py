@@ -18,7 +18,7 @@ LOOSER = {"float32": 1e-5, "realmlp-values": 1e-4, "realmlp-members": 1e-4}
 LOOSER |= dict.fromkeys(fits.ENSEMBLES, 1e-4)
 
 
-@pytest.fixture(params=["88f9c8e", "48089c0", "18f7d74"], autouse=True)
+@pytest.fixture(params=["88f9c8e", "48089c0", "18f7d74", "2549605"], autouse=True)
 def release(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(HERE / request.param, tmp_path / "copy"))
     return request.param
