@@ -12,7 +12,7 @@ from mlp_parity.realmlp.training.scoring import as_predictions, error_scales, ne
 # Each candidate with a weight slows every prediction.
 _MOST_WEIGHTED = 24
 # Penalties on squared weights, in units of the best candidate's mean squared error for one cell.
-_EVENNESS_FOR_EACH, _RIDGE, _THINNED_EVENNESS = 2, 800, 30
+_EVENNESS_FOR_EACH, _RIDGE, _THINNED_EVENNESS = 2, 250, 10
 _CELLS_AT_ONCE = 1 << 14
 _PICKS = 16
 # A scorer takes as long as a hundred steps, so later picks try only the best of the first.
@@ -34,11 +34,22 @@ def least_squares_weights(candidates: Sequence[np.ndarray], rows: Rows) -> np.nd
     root = np.linalg.cholesky(products + _EVENNESS_FOR_EACH * len(candidates) * identity)
     start = nnls(root.T, np.linalg.solve(root, np.ones(len(root))), maxiter=100 * len(root))[0]
     moves = identity - start[:, None] / start.sum()
-    weights = _least_with_sum_one(products + _RIDGE * moves.T @ moves, len(candidates))
+    ridges = _ridges((moves.T @ products @ moves).diagonal() / candidates[0].size)
+    weights = _least_with_sum_one(products + moves.T * ridges @ moves, len(candidates))
     # Thinning aims at these weights' predictions, and so does not fit the rows once more.
     moves = identity - weights[:, None]
     distances = moves.T @ products @ moves + _THINNED_EVENNESS * identity
     return _least_with_sum_one(distances, _MOST_WEIGHTED)
+
+
+def _ridges(distances: np.ndarray) -> np.ndarray:
+    """From each candidate's mean squared distance to the starting blend, over the least error.
+
+    A distant candidate moves the blend further, so it is held back more. Where all differ much
+    beside their errors, the target has little noise, and all are held back less.
+    """
+    usual = np.median(distances) or 1
+    return _RIDGE * distances / usual**1.5
 
 
 def _least_with_sum_one(form: np.ndarray, most: int) -> np.ndarray:
