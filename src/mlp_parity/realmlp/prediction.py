@@ -40,8 +40,10 @@ def predict_table(model: Ensemble, table: np.ndarray, chunk_rows: int) -> np.nda
                 scaled, codes = members[owner].features(chunk)
                 return scaled.float().contiguous(), codes
 
-            steps = zip(members, plan, strict=True)
-            each = (member.head(forward(*inputs(owner))) for member, (owner, forward) in steps)
+            each = (
+                member.head(forward(*member.with_leaves(*inputs(owner))))
+                for member, (owner, forward) in zip(members, plan, strict=True)
+            )
             predictions[rows] = model.combine(each).numpy()
 
     for_each_in_threads(fill, range(0, len(table), chunk_rows), _MOST_THREADS)

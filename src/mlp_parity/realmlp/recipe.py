@@ -45,6 +45,8 @@ RECIPE_CONSTRAINTS: dict[str, list[Any]] = {
     "plr_hidden_2": [AT_LEAST_ONE],
     "rank_numbers": ["boolean"],
     "n_components": [Interval(Integral, 0, None, closed="left")],
+    "n_trees": [Interval(Integral, 0, None, closed="left")],
+    "tree_depth": [Interval(Integral, 1, 10, closed="both")],
     "max_one_hot_cat_size": [Integral],
     "embedding_size": [AT_LEAST_ONE],
     "patience": [AT_LEAST_ONE, None],
@@ -89,6 +91,8 @@ class Recipe:
     rank_numbers: bool = False
     n_components: int = 0
     init_scale: float = 1.0
+    n_trees: int = 0
+    tree_depth: int = 3
 
     @classmethod
     def of(cls, params: dict[str, Any]) -> Self:

@@ -55,6 +55,9 @@ PARAMETERS_TEXT = """
     n_components : int, default=0
         Add up to this many principal components of the numeric columns as further numbers. They
         bring out small differences between columns that are closely correlated.
+    n_trees, tree_depth : int, default=0 and 3
+        Fit this many boosted trees, up to 10 deep, to the training rows, and embed each one's leaf
+        as a further category. They bring out thresholds, which a smooth network is slow to find.
     max_one_hot_cat_size : int, default=9
         A category with fewer levels than this is one-hot coded, and others are embedded. If it is
         negative, all are one-hot coded.

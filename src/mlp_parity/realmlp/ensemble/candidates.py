@@ -51,6 +51,7 @@ class Candidate(NamedTuple):
         for member, part in zip([*self.members, *self.refits], parts, strict=True):
             trained, snapshot = member.model, member.snapshots[self.stage]
             model = ScaledNetwork(trained.recipe, trained.features, trained.head)
+            model.trees = trained.trees
             with torch.no_grad():
                 snapshot.restore(model.network)
             history = replace(member.history, best_epoch=snapshot.epoch)

@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 
 from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.heads import Head
 from mlp_parity.realmlp.model.network import RealMLPNetwork
+from mlp_parity.realmlp.model.trees import TreeLeaves
 from mlp_parity.realmlp.recipe import Recipe
 
 
@@ -17,11 +19,18 @@ class ScaledNetwork(nn.Module):
     def __init__(self, recipe: Recipe, features: TableScaler, head: Head) -> None:
         super().__init__()
         self.recipe, self.features = recipe, features
+        self.trees: Any = TreeLeaves(recipe.n_trees, recipe.tree_depth) if recipe.n_trees else None
         self.network = RealMLPNetwork(recipe, self.features, head.n_outputs)
         self.head = head
 
     def forward(self, table: Tensor) -> Tensor:
-        return self.head(self.network(*self.features(table)))
+        return self.head(self.network(*self.with_leaves(*self.features(table))))
+
+    def with_leaves(self, scaled: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """Trees have seen the target, so they belong to one network and not to a shared scaler."""
+        if self.recipe.n_trees:
+            codes = torch.cat([codes, self.trees(scaled, codes)], dim=1)
+        return scaled, codes
 
 
 class Ensemble(nn.Module):

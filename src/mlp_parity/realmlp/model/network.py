@@ -20,7 +20,7 @@ from mlp_parity.realmlp.recipe import Recipe
 class RealMLPNetwork(nn.Module):
     """Embeddings, a learnt scale for each feature, hidden blocks and a dense output.
 
-    Shape: the two outputs of `TableScaler` to (rows, n_outputs).
+    Shape: the two outputs of `TableScaler` to (rows, n_outputs). Trees' leaves follow the codes.
     """
 
     def __init__(self, recipe: Recipe, features: TableScaler, n_outputs: int) -> None:
@@ -32,8 +32,8 @@ class RealMLPNetwork(nn.Module):
                 recipe.num_emb_type, features.n_numeric, recipe.plr_hidden_1, recipe.plr_hidden_2
             )
             self.n_features += self.periodic.n_outputs - self.periodic.n_replaced
-        if features.table_sizes:
-            self.categories = CategoryEmbedding(features.table_sizes, recipe.embedding_size)
+        if table_sizes := features.table_sizes + [2**recipe.tree_depth] * recipe.n_trees:
+            self.categories = CategoryEmbedding(table_sizes, recipe.embedding_size)
             self.n_features += self.categories.n_outputs
 
         widths = [self.n_features] + [recipe.hidden_width] * recipe.n_hidden_layers

@@ -18,6 +18,9 @@ class Stream:
     def batch_order(self, n_rows: int) -> Tensor:
         return torch.randperm(n_rows, generator=self.generator)
 
+    def seed(self) -> int:
+        return int(self._keys.integers(2**63))
+
     def mask_keys(self, n_steps: int) -> np.ndarray:
         return self._keys.bit_generator.random_raw(n_steps) >> np.uint64(1)
 

@@ -18,6 +18,7 @@ from mlp_parity.realmlp.training.history import MemberHistory
 from mlp_parity.realmlp.training.job import RealMLPJob, Rows
 from mlp_parity.realmlp.training.losses import with_mean_one
 from mlp_parity.realmlp.training.randomness import Stream
+from mlp_parity.realmlp.training.scoring import as_predictions
 from mlp_parity.realmlp.training.splits import split_rows
 
 # A healthy fit's loss overshoots its first value, but not by orders of magnitude like these.
@@ -61,6 +62,8 @@ class MemberRun(ABC):
         self.member = ScaledNetwork(recipe, scaler, copy.deepcopy(job.head))
         self.network = self.member.network
         self.member.head.fit(torch.tensor(training.y))
+        if recipe.n_trees:
+            self._fit_trees(training)
         rows = self._prepare(training)
         initialise(self.network, rows.scaled, rows.codes, recipe, self.stream.generator)
         self.network.to(self.device)
@@ -156,8 +159,13 @@ class MemberRun(ABC):
         """The best epoch stands in for those that the fit stopped short of."""
         return list(filter(None, (each or self._best for each in self._snapshots.values())))
 
+    def _fit_trees(self, rows: Rows) -> None:
+        head, inputs = self.member.head, self.member.features(torch.tensor(rows.table))
+        y = as_predictions(head.training_target(torch.tensor(rows.y)).numpy(), head.n_outputs)
+        self.member.trees.fit(*inputs, y, rows.fit_weight, self.stream.seed())
+
     def _prepare(self, rows: Rows) -> Batch:
-        scaled, codes = self.member.features(torch.tensor(rows.table))
+        scaled, codes = self.member.with_leaves(*self.member.features(torch.tensor(rows.table)))
         target = self.member.head.training_target(torch.tensor(rows.y))
         weights = map(with_mean_one, (rows.weight, rows.fit_weight))
         return Batch(scaled.float().contiguous(), codes, target, *weights)
