@@ -52,10 +52,10 @@ _MIX = (
 )
 # These come first on a long table, where more passes gain more than wider layers do.
 _LONG_MIX = (
-    (3, 40, "mish", 128, 64, 0.13, 0.03, 0.010, 2, 0.30, "pbld", 1.90, 0.18, 8,  0, 0,  8,  0, 3),
-    (1, 32, "selu",  16, 64, 0.05, 0.35, 0.050, 6, 0.30, "pbld", 0.10, 0.05, 2,  0, 1,  0,  0, 3),
     (3, 64, "mish",  48, 64, 0.15, 0.10, 0.020, 2, 0.30, "pbld", 0.50, 0.15, 4,  9, 0,  0,  0, 3),
+    (1, 32, "selu",  16, 64, 0.05, 0.35, 0.050, 6, 0.30, "pbld", 0.10, 0.05, 2,  0, 1,  0,  0, 3),
     (1, 64, "silu",  16, 64, 0.05, 0.00, 0.014, 2, 0.15, "none", 0.10, 0.10, 2,  0, 0,  8,  8, 5),
+    (3, 40, "mish", 128, 64, 0.13, 0.03, 0.010, 2, 0.30, "pbld", 1.90, 0.18, 8,  0, 0,  8,  0, 3),
     (3, 48, "silu",  64, 64, 0.24, 0.00, 0.015, 4, 0.30, "pbld", 4.00, 0.28, 6,  9, 0,  0,  0, 3),
     (4, 40, "gelu",  80, 64, 0.20, 0.05, 0.025, 2, 0.30, "pbld", 2.30, 0.10, 4,  0, 1,  0,  0, 3),
     (2, 64, "mish",  96, 64, 0.20, 0.00, 0.040, 1, 0.30, "pbld", 0.50, 0.14, 4, 32, 0,  0,  0, 3),
@@ -70,7 +70,7 @@ _CYCLE_ENDS = (1, 3, 7, 16)
 REFIT_SHARE = 0.8
 # The folds get the work of a default fit with this much more in each step. The whole ensemble
 # then takes about four fifths of the time of pytabkit's fit, on two cores.
-_PEERS_STEP = 1.05e8
+_PEERS_STEP = 9.8e7
 
 
 def settings_for(n_rows: int, is_classification: bool) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import numpy as np
 import torch
+from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 from torch import Tensor, nn
 
@@ -34,13 +35,14 @@ class TreeLeaves(nn.Module):
         self.register_buffer("column", torch.zeros(shape, dtype=torch.long))
         self.register_buffer("threshold", torch.zeros(shape, dtype=torch.float64))
 
+    @config_context(skip_parameter_validation=True)
     def fit(
         self, scaled: Tensor, codes: Tensor, y: np.ndarray, weight: np.ndarray | None, seed: int
     ) -> None:
         """Fit each tree to what the earlier ones left of `y`, which is (rows, targets)."""
         inputs, residuals = _joined(scaled, codes).numpy(), y.astype(np.float64)
         n_rows, n_inputs = seen_by_a_split(*inputs.shape)
-        random = np.random.default_rng(seed)
+        random = np.random.RandomState(seed)
         for position in range(self.column.shape[1]):
             rows = random.choice(len(inputs), n_rows, replace=False)
             targets = np.argsort(-residuals[rows].var(axis=0), kind="stable")[:_MOST_TARGETS]
@@ -48,11 +50,13 @@ class TreeLeaves(nn.Module):
                 max_depth=self.depth,
                 min_samples_leaf=_LEAST_IN_A_LEAF,
                 max_features=n_inputs,
-                random_state=int(random.integers(2**31)),
+                random_state=random,
             )
             weights = None if weight is None else weight[rows]
-            tree.fit(inputs[rows], residuals[np.ix_(rows, targets)], weights)
-            residuals[:, targets] -= _RATE * tree.predict(inputs).reshape(len(inputs), -1)
+            # On a small table the checks would take longer than the fit.
+            tree.fit(inputs[rows], residuals[np.ix_(rows, targets)], weights, check_input=False)
+            steps = tree.predict(inputs, check_input=False).reshape(len(inputs), -1)
+            residuals[:, targets] -= _RATE * steps
             self._copy_splits(tree, position)
 
     def forward(self, scaled: Tensor, codes: Tensor) -> Tensor:

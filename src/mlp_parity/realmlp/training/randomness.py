@@ -19,7 +19,7 @@ class Stream:
         return torch.randperm(n_rows, generator=self.generator)
 
     def seed(self) -> int:
-        return int(self._keys.integers(2**63))
+        return int(self._keys.integers(2**31))
 
     def mask_keys(self, n_steps: int) -> np.ndarray:
         return self._keys.bit_generator.random_raw(n_steps) >> np.uint64(1)
