@@ -15,7 +15,7 @@ from tests.realmlp.common import classifier, labels_of, regressor
 @pytest.mark.parametrize(("n_rows", "depth"), [(1, 2), (40, 1), (40, 6), (900, 4)])
 def test_rows_share_a_code_just_where_they_share_a_fitted_leaf(n_rows, depth, monkeypatch):
     fitted, fit = [], DecisionTreeRegressor.fit
-    monkeypatch.setattr(DecisionTreeRegressor, "fit", lambda *given: fitted.append(fit(*given)))
+    monkeypatch.setattr(DecisionTreeRegressor, "fit", lambda *a, **k: fitted.append(fit(*a, **k)))
     rng = np.random.default_rng(depth)
     scaled, codes = rng.normal(size=(2000, 4)), rng.integers(9, size=(2000, 2))
     inputs, trees = (torch.tensor(scaled), torch.tensor(codes)), TreeLeaves(3, depth)
