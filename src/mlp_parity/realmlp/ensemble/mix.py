@@ -69,7 +69,7 @@ _CYCLE_ENDS = (1, 3, 7, 16)
 # For each member of a fold, this many more train on all rows.
 REFIT_SHARE = 0.8
 # The folds get the work of a default fit with this much more in each step. The whole ensemble
-# then takes about four fifths of the time of pytabkit's fit, on two cores.
+# then takes about five sixths of the time of pytabkit's fit, on two cores.
 _PEERS_STEP = 9.8e7
 
 
