@@ -16,7 +16,7 @@ import mlp_parity
 
 @pytest.mark.skipif(np.__version__ < "2", reason="NumPy 2 pickled the arrays")
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.InconsistentVersionWarning")
-@pytest.mark.parametrize("release", ["88f9c8e", "48089c0", "18f7d74", "2549605"])
+@pytest.mark.parametrize("release", ["88f9c8e", "48089c0", "18f7d74", "2549605", "694c586"])
 def test_a_pickle_predicts_saves_and_trains(release, tmp_path):
     path = Path(__file__).with_name("pickled") / f"{release}.pickle"
     model, X, expected = pickle.loads(path.read_bytes())

@@ -29,17 +29,18 @@ ESTIMATORS = {
     "realmlp-values": ("RealMLPRegressor", TINY, TABLE, Y),
     "realmlp-members": ("RealMLPClassifier", TINY | {"n_members": 2}, TABLE, LABELS),
 }
-# The first two releases had no ensembles.
 MIXED = {"n_members": 4, "n_folds": 2, "member_params": {"hidden_width": 4}, "random_state": 0}
-ENSEMBLES = {
+LATER = {
     "ensemble-values": ("RealMLPEnsembleRegressor", MIXED, TABLE, Y),
     "ensemble-classes": ("RealMLPEnsembleClassifier", MIXED, TABLE, LABELS),
+    "realmlp-trees": ("RealMLPRegressor", TINY | {"n_trees": 2, "n_components": 1}, TABLE, Y),
 }
+FIRST_IN = {"ensemble-values": "18f7d74", "ensemble-classes": "18f7d74", "realmlp-trees": "694c586"}
 TWINS = ("adam", "sgd", "float32")
 
 
 def unfitted(name, **params):
-    kind, own, rows, targets = (ESTIMATORS | ENSEMBLES)[name]
+    kind, own, rows, targets = (ESTIMATORS | LATER)[name]
     return getattr(mlp_parity, kind)(**own | params), rows, targets
 
 

@@ -13,12 +13,13 @@ from tests.released import fits
 from tests.support import assert_close
 
 HERE = Path(__file__).parent
+RELEASES = ["88f9c8e", "48089c0", "18f7d74", "2549605", "694c586"]
 # Rounding is another library's or machine's now, and these are in float32.
 LOOSER = {"float32": 1e-5, "realmlp-values": 1e-4, "realmlp-members": 1e-4}
-LOOSER |= dict.fromkeys(fits.ENSEMBLES, 1e-4)
+LOOSER |= dict.fromkeys(fits.LATER, 1e-4)
 
 
-@pytest.fixture(params=["88f9c8e", "48089c0", "18f7d74", "2549605"], autouse=True)
+@pytest.fixture(params=RELEASES, autouse=True)
 def release(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(HERE / request.param, tmp_path / "copy"))
     return request.param
@@ -30,10 +31,10 @@ def assert_as_released(obtained, name, suffix=""):
         assert_close(obtained, expected[name + suffix], LOOSER.get(name, 1e-9))
 
 
-@pytest.mark.parametrize("name", fits.ESTIMATORS | fits.ENSEMBLES)
+@pytest.mark.parametrize("name", fits.ESTIMATORS | fits.LATER)
 def test_a_saved_model_predicts_as_it_did(name, release):
-    if name in fits.ENSEMBLES and release in ("88f9c8e", "48089c0"):
-        pytest.skip("This release had no ensembles.")
+    if name in fits.LATER and RELEASES.index(release) < RELEASES.index(fits.FIRST_IN[name]):
+        pytest.skip("This release had no such model.")
     unfitted, rows, _ = fits.unfitted(name)
     model = mlp_parity.load(f"{name}.safetensors")
     assert (type(model), model.get_params()) == (type(unfitted), unfitted.get_params())

@@ -107,7 +107,7 @@ class Crash:
 def models():
     """Return what the release itself makes of each file."""
     expected = {}
-    for name in fits.ESTIMATORS | fits.ENSEMBLES:
+    for name in fits.ESTIMATORS | fits.LATER:
         model, rows, targets = fits.unfitted(name)
         model.fit(rows, targets).save(f"{name}.safetensors")
         expected[name] = fits.outputs(model, rows[:5])
