@@ -163,7 +163,7 @@ def transpose_square(typing: Any, target: Any, source: Any) -> Any:
     return types.none(target, source), emit
 
 
-DOT_LANES = 32
+DOT_LANES = 16
 
 
 @intrinsic
