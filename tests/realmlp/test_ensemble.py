@@ -93,6 +93,13 @@ def test_the_weights_do_not_flatter_the_held_out_score():
     assert np.mean(scores) < 0
 
 
+def test_choosing_among_many_columns_does_not_flatter_it_either():
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60, 1000)), rng.normal(size=60)
+    model = regressor({"max_inputs": 8, "epochs": 16}, n_members=10, n_folds=5).fit(X, y)
+    assert model.held_out_score_ < 0.1 < model.score(X, y)
+
+
 def test_folds_share_out_rare_classes_and_extreme_values():
     labels = np.repeat([0, 1, 2], [5, 93, 2])
     for seed in range(5):

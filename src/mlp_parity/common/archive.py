@@ -13,9 +13,9 @@ from safetensors import SafetensorError, safe_open
 
 from mlp_parity.common.files import write_atomically
 
-# 2 says more of RealMLP's columns, 3 of its members, and 4 and 5 of its recipes. What an older one
+# 2 says more of RealMLP's columns, 3 of its members, and 4 to 6 of its recipes. What an older one
 # lacks has a default.
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 _READABLE = [str(version) for version in range(1, FORMAT_VERSION + 1)]
 Arrays = dict[str, np.ndarray]
 

@@ -153,6 +153,7 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
     def _export_state(self) -> dict[str, Any]:
         return {
             "recipes": [asdict(member.recipe) for member in self._model.members],
+            "chosen_inputs": [member.chosen for member in self._model.members],
             "member_weights": self._model.weights,
             "encoder": asdict(self._encoder),
             "target": self._target,
@@ -166,9 +167,10 @@ class BaseRealMLP(CurvesMixin, SavingMixin):
         histories = [MemberHistory(**history) for history in state["histories"]]
         # Before format 3, the members had one recipe and equal weights.
         recipes = state.get("recipes") or [state["recipe"]] * len(histories)
+        choices = state.get("chosen_inputs") or [()] * len(recipes)
         members = (
-            ScaledNetwork(recipe, TableScaler(columns, recipe), self._head(target))
-            for recipe in (Recipe(**each) for each in recipes)
+            ScaledNetwork(recipe, TableScaler(columns, recipe), self._head(target), chosen)
+            for recipe, chosen in zip((Recipe(**each) for each in recipes), choices, strict=True)
         )
         model = Ensemble(members, state.get("member_weights"))
         model.load_state_dict({name: torch.tensor(each) for name, each in state["weights"].items()})

@@ -41,7 +41,7 @@ def predict_table(model: Ensemble, table: np.ndarray, chunk_rows: int) -> np.nda
                 return scaled.float().contiguous(), codes
 
             each = (
-                member.head(forward(*member.with_leaves(*inputs(owner))))
+                member.head(forward(*member.own_view(*inputs(owner))))
                 for member, (owner, forward) in zip(members, plan, strict=True)
             )
             predictions[rows] = model.combine(each).numpy()

@@ -45,6 +45,7 @@ RECIPE_CONSTRAINTS: dict[str, list[Any]] = {
     "plr_hidden_2": [AT_LEAST_ONE],
     "rank_numbers": ["boolean"],
     "n_components": [Interval(Integral, 0, None, closed="left")],
+    "max_inputs": [AT_LEAST_ONE, None],
     "n_trees": [Interval(Integral, 0, None, closed="left")],
     "tree_depth": [Interval(Integral, 1, 10, closed="both")],
     "max_one_hot_cat_size": [Integral],
@@ -93,6 +94,7 @@ class Recipe:
     init_scale: float = 1.0
     n_trees: int = 0
     tree_depth: int = 3
+    max_inputs: int | None = None
 
     @classmethod
     def of(cls, params: dict[str, Any]) -> Self:

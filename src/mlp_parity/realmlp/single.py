@@ -39,7 +39,7 @@ class SingleRealMLP(BaseRealMLP):
     }
     # Pickles of earlier releases lack these parameters.
     validation_metric, passes_per_epoch, rank_numbers = None, 1, False
-    n_components, init_scale, n_trees, tree_depth = 0, 1.0, 0, 3
+    n_components, init_scale, n_trees, tree_depth, max_inputs = 0, 1.0, 0, 3, None
     # The gate puts a run that shows its steps here.
     _start_run: Any = staticmethod(start_run)
 

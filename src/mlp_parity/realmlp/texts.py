@@ -55,6 +55,10 @@ PARAMETERS_TEXT = """
     n_components : int, default=0
         Add up to this many principal components of the numeric columns as further numbers. They
         bring out small differences between columns that are closely correlated.
+    max_inputs : int, optional
+        Show each network only this many inputs: those that a few boosted trees, fitted to its
+        training rows, gain most from. Each number, component, one-hot column or embedded category
+        is one.
     n_trees, tree_depth : int, default=0 and 3
         Fit this many boosted trees, up to 10 deep, to the training rows, and embed each one's leaf
         as a further category. They bring out thresholds, which a smooth network is slow to find.

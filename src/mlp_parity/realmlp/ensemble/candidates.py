@@ -50,7 +50,7 @@ class Candidate(NamedTuple):
         parts = [1] * len(self.members) + [_REFIT_WEIGHT] * len(self.refits)
         for member, part in zip([*self.members, *self.refits], parts, strict=True):
             trained, snapshot = member.model, member.snapshots[self.stage]
-            model = ScaledNetwork(trained.recipe, trained.features, trained.head)
+            model = ScaledNetwork(trained.recipe, trained.features, trained.head, trained.chosen)
             model.trees = trained.trees
             with torch.no_grad():
                 snapshot.restore(model.network)

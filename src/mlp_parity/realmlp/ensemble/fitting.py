@@ -112,7 +112,7 @@ class BaseRealMLPEnsemble(BaseRealMLP):
     def _recipes(self, single: SingleRealMLP, job: RealMLPJob) -> tuple[list[Recipe], int]:
         """Return the recipes to go round, and how many sets of folds to train at most."""
         params, fixed = single.get_params(deep=False), dict(self.member_params or {})
-        settings = mix.settings_for(len(job.rows.y), is_classifier(self))
+        settings = mix.settings_for(len(job.rows.y), len(job.columns), is_classifier(self))
         recipes = [Recipe.of(params | each | fixed) for each in settings]
         if self.n_members or self.time_limit:
             return recipes, ceil((self.n_members or _MOST_MEMBERS) / job.n_members)

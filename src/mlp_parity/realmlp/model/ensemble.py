@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mlp_parity.realmlp.model.choice import ChosenInputs
 from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.heads import Head
 from mlp_parity.realmlp.model.network import RealMLPNetwork
@@ -14,20 +15,28 @@ from mlp_parity.realmlp.recipe import Recipe
 
 
 class ScaledNetwork(nn.Module):
-    """One network with the scaling of its inputs and outputs, which it may share with others."""
+    """One network with the scaling of its inputs and outputs, which it may share with others.
 
-    def __init__(self, recipe: Recipe, features: TableScaler, head: Head) -> None:
+    `chosen` is for a recipe with `max_inputs`: the positions of those that the network sees.
+    """
+
+    def __init__(
+        self, recipe: Recipe, features: TableScaler, head: Head, chosen: Sequence[int] = ()
+    ) -> None:
         super().__init__()
-        self.recipe, self.features = recipe, features
+        self.recipe, self.features, self.chosen = recipe, features, list(chosen)
+        self.choice: Any = ChosenInputs(features, chosen) if recipe.max_inputs else None
         self.trees: Any = TreeLeaves(recipe.n_trees, recipe.tree_depth) if recipe.n_trees else None
-        self.network = RealMLPNetwork(recipe, self.features, head.n_outputs)
+        self.network = RealMLPNetwork(recipe, self.choice or features, head.n_outputs)
         self.head = head
 
     def forward(self, table: Tensor) -> Tensor:
-        return self.head(self.network(*self.with_leaves(*self.features(table))))
+        return self.head(self.network(*self.own_view(*self.features(table))))
 
-    def with_leaves(self, scaled: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
-        """Trees have seen the target, so they belong to one network and not to a shared scaler."""
+    def own_view(self, scaled: Tensor, codes: Tensor) -> tuple[Tensor, Tensor]:
+        """The choice and the trees have seen the target, so they are no part of a shared scaler."""
+        if self.recipe.max_inputs:
+            scaled, codes = self.choice(scaled, codes)
         if self.recipe.n_trees:
             codes = torch.cat([codes, self.trees(scaled, codes)], dim=1)
         return scaled, codes

@@ -63,7 +63,8 @@ class TableScaler(nn.Module):
         self.n_numeric = len(numeric) + n_components
         self.n_scaled = self.n_numeric + len(one_hot) + len(gappy)
         self.table_sizes = [len(columns[position].levels) + 1 for position in embedded]
-        if not self.n_scaled and not embedded:
+        self.n_inputs = self.n_scaled + len(embedded)
+        if not self.n_inputs:
             raise ValueError(f"Every column of X is empty: {[each.name for each in columns]}.")
         self.register_buffer("median", torch.zeros(self.n_scaled, dtype=torch.float64))
         self.register_buffer("spread", torch.ones(self.n_scaled, dtype=torch.float64))

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
+from mlp_parity.realmlp.model.choice import ChosenInputs
 from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.layers import (
     CategoryEmbedding,
@@ -23,7 +24,9 @@ class RealMLPNetwork(nn.Module):
     Shape: the two outputs of `TableScaler` to (rows, n_outputs). Trees' leaves follow the codes.
     """
 
-    def __init__(self, recipe: Recipe, features: TableScaler, n_outputs: int) -> None:
+    def __init__(
+        self, recipe: Recipe, features: TableScaler | ChosenInputs, n_outputs: int
+    ) -> None:
         super().__init__()
         self.periodic, self.categories = None, None
         self.n_features = features.n_scaled

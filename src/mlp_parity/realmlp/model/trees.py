@@ -2,21 +2,10 @@
 
 import numpy as np
 import torch
-from sklearn import config_context
 from sklearn.tree import DecisionTreeRegressor
 from torch import Tensor, nn
 
-_RATE, _SHARE_SEEN, _LEAST_IN_A_LEAF = 0.25, 0.7, 5
-# What one tree sees at most, so that its cost is bounded on any table.
-_MOST_ROWS, _MOST_INPUTS, _MOST_TARGETS = 4096, 64, 8
-
-
-def seen_by_a_split(n_rows: float, n_inputs: int) -> tuple[int, int]:
-    """How many of the rows, and how many of the inputs."""
-    return (
-        min(round(_SHARE_SEEN * n_rows), _MOST_ROWS),
-        min(round(_SHARE_SEEN * n_inputs), _MOST_INPUTS),
-    )
+from mlp_parity.realmlp.model.boosting import Lesson, boosted_trees, joined
 
 
 class TreeLeaves(nn.Module):
@@ -35,32 +24,13 @@ class TreeLeaves(nn.Module):
         self.register_buffer("column", torch.zeros(shape, dtype=torch.long))
         self.register_buffer("threshold", torch.zeros(shape, dtype=torch.float64))
 
-    @config_context(skip_parameter_validation=True)
-    def fit(
-        self, scaled: Tensor, codes: Tensor, y: np.ndarray, weight: np.ndarray | None, seed: int
-    ) -> None:
-        """Fit each tree to what the earlier ones left of `y`, which is (rows, targets)."""
-        inputs, residuals = _joined(scaled, codes).numpy(), y.astype(np.float64)
-        n_rows, n_inputs = seen_by_a_split(*inputs.shape)
-        random = np.random.RandomState(seed)
-        for position in range(self.column.shape[1]):
-            rows = random.choice(len(inputs), n_rows, replace=False)
-            targets = np.argsort(-residuals[rows].var(axis=0), kind="stable")[:_MOST_TARGETS]
-            tree = DecisionTreeRegressor(
-                max_depth=self.depth,
-                min_samples_leaf=_LEAST_IN_A_LEAF,
-                max_features=n_inputs,
-                random_state=random,
-            )
-            weights = None if weight is None else weight[rows]
-            # On a small table the checks would take longer than the fit.
-            tree.fit(inputs[rows], residuals[np.ix_(rows, targets)], weights, check_input=False)
-            steps = tree.predict(inputs, check_input=False).reshape(len(inputs), -1)
-            residuals[:, targets] -= _RATE * steps
+    def fit(self, scaled: Tensor, codes: Tensor, lesson: Lesson) -> None:
+        trees = boosted_trees(scaled, codes, lesson, self.column.shape[1], self.depth)
+        for position, tree in enumerate(trees):
             self._copy_splits(tree, position)
 
     def forward(self, scaled: Tensor, codes: Tensor) -> Tensor:
-        inputs = _joined(scaled, codes)
+        inputs = joined(scaled, codes)
         node = self.column.new_zeros(len(inputs), self.column.shape[1])
         for _ in range(self.depth):
             above = inputs.gather(1, self.column.gather(0, node)) > self.threshold.gather(0, node)
@@ -78,7 +48,3 @@ class TreeLeaves(nn.Module):
         self.column[:, position] = torch.tensor(np.where(is_split, fitted.feature[nodes], 0))
         thresholds = np.where(is_split, fitted.threshold[nodes], np.inf)
         self.threshold[:, position] = torch.tensor(thresholds)
-
-
-def _joined(scaled: Tensor, codes: Tensor) -> Tensor:
-    return torch.cat([scaled.float(), codes.float()], dim=1)

@@ -1,6 +1,5 @@
 """The fit of one member. It holds all but the arithmetic, which a subclass supplies."""
 
-import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
@@ -12,14 +11,13 @@ import torch
 from torch import Tensor
 
 from mlp_parity.realmlp.model.ensemble import ScaledNetwork
-from mlp_parity.realmlp.model.features import TableScaler
 from mlp_parity.realmlp.model.initialisation import initialise
 from mlp_parity.realmlp.training.history import MemberHistory
 from mlp_parity.realmlp.training.job import RealMLPJob, Rows
 from mlp_parity.realmlp.training.losses import with_mean_one
 from mlp_parity.realmlp.training.randomness import Stream
-from mlp_parity.realmlp.training.scoring import as_predictions
 from mlp_parity.realmlp.training.splits import split_rows
+from mlp_parity.realmlp.training.untrained import untrained_member
 
 # A healthy fit's loss overshoots its first value, but not by orders of magnitude like these.
 _DIVERGED = 1e6
@@ -58,19 +56,16 @@ class MemberRun(ABC):
         self.history = MemberHistory()
 
         training, validation = _split(job, member)
-        scaler = job.scaler or TableScaler(job.columns, recipe).fit(torch.tensor(training.table))
-        self.member = ScaledNetwork(recipe, scaler, copy.deepcopy(job.head))
+        self.member, inputs = untrained_member(job, training, self.stream)
         self.network = self.member.network
-        self.member.head.fit(torch.tensor(training.y))
-        if recipe.n_trees:
-            self._fit_trees(training)
-        rows = self._prepare(training)
+        rows = self._prepare(training, inputs)
         initialise(self.network, rows.scaled, rows.codes, recipe, self.stream.generator)
         self.network.to(self.device)
         self.training = rows.apply(lambda part: part.to(self.device))
         self.validation, self.held_rows = None, np.arange(0)
         if validation is not None:
-            self.validation = self._prepare(validation).apply(lambda part: part.to(self.device))
+            held = self._prepare(validation, self.member.features(torch.tensor(validation.table)))
+            self.validation = held.apply(lambda part: part.to(self.device))
             self._held, self._validation_y = validation, torch.tensor(validation.y)
             all_positions = (job.validation or job.rows).position
             self.held_rows = np.searchsorted(all_positions, validation.position)
@@ -159,13 +154,8 @@ class MemberRun(ABC):
         """The best epoch stands in for those that the fit stopped short of."""
         return list(filter(None, (each or self._best for each in self._snapshots.values())))
 
-    def _fit_trees(self, rows: Rows) -> None:
-        head, inputs = self.member.head, self.member.features(torch.tensor(rows.table))
-        y = as_predictions(head.training_target(torch.tensor(rows.y)).numpy(), head.n_outputs)
-        self.member.trees.fit(*inputs, y, rows.fit_weight, self.stream.seed())
-
-    def _prepare(self, rows: Rows) -> Batch:
-        scaled, codes = self.member.with_leaves(*self.member.features(torch.tensor(rows.table)))
+    def _prepare(self, rows: Rows, inputs: tuple[Tensor, Tensor]) -> Batch:
+        scaled, codes = self.member.own_view(*inputs)
         target = self.member.head.training_target(torch.tensor(rows.y))
         weights = map(with_mean_one, (rows.weight, rows.fit_weight))
         return Batch(scaled.float().contiguous(), codes, target, *weights)
