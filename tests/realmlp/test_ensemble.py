@@ -153,10 +153,10 @@ def test_noise_gets_the_early_epochs_and_a_clear_signal_the_late_ones():
 
 
 def test_further_networks_train_on_all_rows_and_count_double(X, y):
-    model = regressor({"epochs": 1}, n_members=5, n_folds=5).fit(X, y)
-    assert model.n_members_ == 9
-    assert_allclose(model.weights_, np.repeat([1, 2], [5, 4]) / 13)
-    assert [each.head.mean == y.mean() for each in model.to_torch().members] == [0] * 5 + [1] * 4
+    model = regressor({"epochs": 1}, n_members=10, n_folds=10).fit(X, y)
+    assert model.n_members_ == 12
+    assert_allclose(model.weights_, np.repeat([1, 2], [10, 2]) / 14)
+    assert [each.head.mean == y.mean() for each in model.to_torch().members] == [0] * 10 + [1] * 2
 
 
 def test_members_that_stop_early_stand_in_for_their_later_epochs(X, y):
@@ -272,7 +272,7 @@ def test_workers_do_not_change_the_model(X, y, capsys):
     serial = regressor(n_jobs=1).fit(X, y).predict(X)
     assert capsys.readouterr().err == ""
     assert_array_equal(regressor(n_jobs=3, progress_bar=True).fit(X, y).predict(X), serial)
-    assert "10/10" in capsys.readouterr().err
+    assert "7/7" in capsys.readouterr().err
     assert not np.allclose(regressor(random_state=1).fit(X, y).predict(X), serial)
 
     distributed = pytest.importorskip("distributed")

@@ -28,7 +28,7 @@ _PARAMETERS_TEXT = """
         Seconds for the whole fit, which trains as many members as it can. Without it, the model
         depends on the data and the seed alone.
     n_members : int, optional
-        The most networks to train on folds, rounded up to whole sets; 80% more then train on all
+        The most networks to train on folds, rounded up to whole sets; 20% more then train on all
         rows. By default, as many as the table's shape affords, or with `time_limit` 1,000.
     n_folds : int, default=5
         Each recipe trains this many networks, and each holds out another fold.

@@ -73,11 +73,12 @@ _USUAL_ROWS, _USUAL_FOLDS, _LONG_TABLE = 1500, 5, 10_000
 _CLASSIFIERS_LR_FACTOR = 0.4
 # Where the learning rate's four cycles end, in sixteenths of the fit.
 _CYCLE_ENDS = (1, 3, 7, 16)
-# For each member of a fold, this many more train on all rows.
-REFIT_SHARE = 0.8
+# For each member of a fold, this many more train on all rows. More of them gain less than further
+# recipes do in the same time.
+REFIT_SHARE = 0.2
 # The folds get the work of a default fit with this much more in each step. The whole ensemble
 # then takes about five sixths of the time of pytabkit's fit, on two cores.
-_PEERS_STEP = 9.8e7
+_PEERS_STEP = 1.7e8
 
 
 def settings_for(n_rows: int, n_columns: int, is_classification: bool) -> list[dict[str, Any]]:
