@@ -16,7 +16,8 @@ import mlp_parity
 from mlp_parity import RealMLPEnsembleClassifier, RealMLPEnsembleRegressor
 from mlp_parity.realmlp.ensemble import calibration, fitting, weighting
 from mlp_parity.realmlp.ensemble import candidates as pooling
-from mlp_parity.realmlp.model.heads import Sharpening
+from mlp_parity.realmlp.ensemble.cross_fitting import cross_fitted
+from mlp_parity.realmlp.model.heads import ClassHead, RegressionHead, Sharpening
 from mlp_parity.realmlp.training import members
 from mlp_parity.realmlp.training.job import Rows
 from mlp_parity.realmlp.training.scoring import negative_squared_error
@@ -130,7 +131,8 @@ def test_several_targets_and_rows_of_weight_zero(X, y):
 
 def test_given_validation_rows_are_the_held_out_ones(X, y):
     labels = labels_of(y)
-    model = classifier(validation_metric="neg_log_loss")
+    # With one candidate, every part of the rows has the same weights.
+    model = classifier({"epochs": 1}, n_members=2, validation_metric="neg_log_loss")
     model.fit(X[:110], labels[:110], X_val=X[110:], y_val=labels[110:])
     assert_allclose(model.held_out_predictions_, model.predict_proba(X[110:]), atol=1e-6)
     assert model.held_out_score_ == pytest.approx(
@@ -163,7 +165,8 @@ def test_members_that_stop_early_stand_in_for_their_later_epochs(X, y):
     model = regressor({"epochs": 16, "patience": 1, "min_delta": 100}, validation_metric="r2")
     model.fit(X[:110], y[:110], X_val=X[110:], y_val=y[110:])
     assert {len(each.losses) for each in model.histories_} == {2}
-    assert_allclose(model.held_out_predictions_, model.predict(X[110:]), atol=1e-5)
+    assert {each.best_epoch for each in model.histories_} <= {1, 2}
+    assert r2_score(model.predict(X[110:]), model.held_out_predictions_) > 0.99
 
 
 def test_greedy_weights_cancel_errors_and_follow_the_metric():
@@ -179,6 +182,37 @@ def test_a_target_on_a_large_scale_does_not_decide_the_weights_alone():
     Y = np.c_[np.arange(8.0), 1000 * np.arange(8.0)].repeat(100, axis=0)
     candidates = [Y + np.array([4, 0]), Y + np.array([0, 10])]
     assert weighting.least_squares_weights(candidates, rows_of(Y))[0] < 0.01
+
+
+def test_a_metric_does_not_flatter_the_held_out_blend():
+    def accuracy(probabilities, rows):
+        assert_allclose(probabilities.sum(axis=1), 1)
+        return np.mean(probabilities.argmax(axis=1) == rows.y)
+
+    rng, held_out, own_rows = np.random.default_rng(0), [], []
+    for seed in range(8):
+        rows, guesses = rows_of(np.arange(200) % 2), rng.dirichlet([1, 1], (60, 200))
+        weights, blended = cross_fitted(ClassHead(2), list(guesses), rows, seed, accuracy)
+        assert weights.sum() == pytest.approx(1)
+        held_out.append(accuracy(blended, rows))
+        picks = weighting.greedy_weights(guesses, rows, accuracy, np.inf)
+        own_rows.append(accuracy(np.tensordot(picks, guesses, 1), rows))
+    assert np.mean(held_out) < 0.55 < 0.6 < np.mean(own_rows)
+
+
+def test_a_metric_moves_the_weights_only_as_far_as_other_rows_gain():
+    y, *noises = np.random.default_rng(0).normal(size=(21, 2000, 1))
+    candidates, rows = [y + 1, *(y + each for each in noises)], rows_of(y)
+
+    def weights(score):
+        return cross_fitted(RegressionHead(1), candidates, rows, 0, score)[0]
+
+    def upper_bound(predictions, rows):
+        return -np.maximum(0, rows.y + 1 - predictions).mean()
+
+    assert_array_equal(weights(lambda p, rows: -np.abs(p - rows.y).mean()), weights(None))
+    assert weights(None)[0] < 0.1
+    assert weights(upper_bound)[0] == 1
 
 
 def test_the_metric_chooses_the_ensembles_weights_and_epochs(X, y):

@@ -10,16 +10,14 @@ import torch
 
 from mlp_parity.common.threads import one_blas_thread
 from mlp_parity.common.torch_threads import torch_threads
-from mlp_parity.realmlp.ensemble.weighting import greedy_weights, least_squares_weights
-from mlp_parity.realmlp.model.ensemble import ScaledNetwork, blend
+from mlp_parity.realmlp.ensemble.cross_fitting import cross_fitted
+from mlp_parity.realmlp.model.ensemble import ScaledNetwork
 from mlp_parity.realmlp.recipe import Recipe
 from mlp_parity.realmlp.training.history import MemberHistory
 from mlp_parity.realmlp.training.job import RealMLPJob, Rows
 from mlp_parity.realmlp.training.members import TrainedMember
 from mlp_parity.realmlp.training.scoring import score_by_loss
-from mlp_parity.realmlp.training.splits import deal_folds
 
-_PARTS = 5
 # A member that saw every row counts as this many that saw a part.
 _REFIT_WEIGHT = 2
 
@@ -79,30 +77,11 @@ def weigh(
 ) -> tuple[Rows, list[Candidate], list[float], np.ndarray]:
     """Return the held-out rows, the candidates with a weight, those weights, and a blend."""
     deadline, rows = time.time() + seconds, job.validation or job.rows
+    score = job.score or (score_by_loss(job) if job.has_custom_loss else None)
     with torch_threads(), one_blas_thread():
         is_held = ~np.isnan(candidates[0].predictions(len(rows.y))[:, 0])
         predictions = [each.predictions(len(rows.y))[is_held] for each in candidates]
         rows = rows.take(is_held)
-        if job.score or job.has_custom_loss:
-            weights = greedy_weights(predictions, rows, job.score or score_by_loss(job), deadline)
-            blended = _blend(job, weights, predictions)
-        else:
-            weights = least_squares_weights(predictions, rows)
-            blended = _blend_unseen(job, predictions, rows)
+        weights, blended = cross_fitted(job.head, predictions, rows, job.seed, score, deadline)
     heaviest = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
     return rows, [candidates[i] for i in heaviest], weights[heaviest].tolist(), blended
-
-
-def _blend_unseen(job: RealMLPJob, predictions: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
-    """Blend each part of the rows by weights from the others: so many would flatter their own."""
-    parts, blended = deal_folds(rows.y, rows.group, _PARTS, job.seed), np.empty_like(predictions[0])
-    for part in np.unique(parts):
-        own = parts == part
-        others = own if own.all() else ~own
-        weights = least_squares_weights([each[others] for each in predictions], rows.take(others))
-        blended[own] = _blend(job, weights, [each[own] for each in predictions])
-    return blended
-
-
-def _blend(job: RealMLPJob, weights: np.ndarray, predictions: Sequence[np.ndarray]) -> np.ndarray:
-    return blend(job.head, weights.tolist(), map(torch.from_numpy, predictions)).numpy()

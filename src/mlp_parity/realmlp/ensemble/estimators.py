@@ -33,8 +33,8 @@ _PARAMETERS_TEXT = """
     n_folds : int, default=5
         Each recipe trains this many networks, and each holds out another fold.
     validation_metric : str or scorer, optional
-        A scikit-learn scorer or its name, which chooses the epochs and the weights in place of the
-        squared error (for probabilities, the Brier score).
+        A scikit-learn scorer or its name, which chooses the epochs and the weights wherever it
+        does better on held-out rows than the squared error (for probabilities, the Brier score).
     member_params : dict, optional
         Parameters of the single estimator, such as `loss` or `hidden_width`, to fix in all members.
     progress_bar : bool, default=False
@@ -46,9 +46,8 @@ _ATTRIBUTES_TEXT = """
         For each row of `X`, or of `X_val`, the values or probabilities from the members that did
         not train on it. NaN for a row of weight 0, or one that `time_limit` left without any.
     held_out_score_ : float
-        Their score by `validation_metric`, or else as by `score`. With that metric or a loss of
-        your own it is optimistic, because the same rows chose the weights. Otherwise each row is
-        predicted with weights from other rows.
+        Their score by `validation_metric`, or else as by `score`. Each row is predicted with
+        weights from other rows, so it is hardly optimistic.
     n_members_ : int
         The networks that were trained. Those of weight 0 are not kept, and one may be kept as
         it was after several epochs.

@@ -14,9 +14,9 @@ _MOST_WEIGHTED = 24
 # Penalties on squared weights, in units of the best candidate's mean squared error for one cell.
 _EVENNESS_FOR_EACH, _RIDGE, _THINNED_EVENNESS = 2, 250, 10
 _CELLS_AT_ONCE = 1 << 14
-_PICKS = 16
+_PICKS = 4
 # A scorer takes as long as a hundred steps, so later picks try only the best of the first.
-_MOST_SCORED = 40
+_MOST_SCORED = 20
 
 
 def least_squares_weights(candidates: Sequence[np.ndarray], rows: Rows) -> np.ndarray:
