@@ -77,7 +77,7 @@ _CYCLE_ENDS = (1, 3, 7, 16)
 # recipes do in the same time.
 REFIT_SHARE = 0.2
 # The folds get the work of a default fit with this much more in each step. The whole ensemble
-# then takes about five sixths of the time of pytabkit's fit, on two cores.
+# then takes about three quarters of the time of pytabkit's fit, on two cores.
 _PEERS_STEP = 1.7e8
 
 
