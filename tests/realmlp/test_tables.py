@@ -25,9 +25,14 @@ def with_gaps(X):
     return X.astype({"flag": object}).apply(lambda c: c.mask(rows % 11 == len(c.name)))
 
 
+def in_arrow(X):
+    pytest.importorskip("pyarrow")
+    return X.convert_dtypes(dtype_backend="pyarrow")
+
+
 FORMS = {
     "nullable": lambda X: X.convert_dtypes(),
-    "arrow": lambda X: X.convert_dtypes(dtype_backend="pyarrow"),
+    "arrow": in_arrow,
     "None for NaN": lambda X: X.astype(object).where(X.notna(), None),
     "category": lambda X: X.astype({"colour": "category", "town": "category", "flag": "category"}),
     "ordered, unused level": lambda X: X.astype(
