@@ -14,7 +14,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import mlp_parity
 from mlp_parity import RealMLPEnsembleClassifier, RealMLPEnsembleRegressor
-from mlp_parity.realmlp.ensemble import calibration, fitting, weighting
+from mlp_parity.realmlp.ensemble import calibration, cross_fitting, fitting, weighting
 from mlp_parity.realmlp.ensemble import candidates as pooling
 from mlp_parity.realmlp.ensemble.cross_fitting import cross_fitted
 from mlp_parity.realmlp.model.heads import ClassHead, RegressionHead, Sharpening
@@ -38,6 +38,12 @@ def classifier(member_params=(), **params):
 
 def rows_of(y):
     return Rows(np.empty((len(y), 0)), y, np.arange(len(y)))
+
+
+@pytest.fixture
+def one_part(monkeypatch):
+    """The held-out blend then has the fitted model's own weights."""
+    monkeypatch.setattr(cross_fitting, "_PARTS", 1)
 
 
 @parametrize_with_checks(
@@ -129,10 +135,10 @@ def test_several_targets_and_rows_of_weight_zero(X, y):
     assert min(expected, model.score(X, Y)) > 0.8
 
 
+@pytest.mark.usefixtures("one_part")
 def test_given_validation_rows_are_the_held_out_ones(X, y):
     labels = labels_of(y)
-    # With one candidate, every part of the rows has the same weights.
-    model = classifier({"epochs": 1}, n_members=2, validation_metric="neg_log_loss")
+    model = classifier(validation_metric="neg_log_loss")
     model.fit(X[:110], labels[:110], X_val=X[110:], y_val=labels[110:])
     assert_allclose(model.held_out_predictions_, model.predict_proba(X[110:]), atol=1e-6)
     assert model.held_out_score_ == pytest.approx(
@@ -161,12 +167,13 @@ def test_further_networks_train_on_all_rows_and_count_double(X, y):
     assert [each.head.mean == y.mean() for each in model.to_torch().members] == [0] * 10 + [1] * 2
 
 
+@pytest.mark.usefixtures("one_part")
 def test_members_that_stop_early_stand_in_for_their_later_epochs(X, y):
     model = regressor({"epochs": 16, "patience": 1, "min_delta": 100}, validation_metric="r2")
     model.fit(X[:110], y[:110], X_val=X[110:], y_val=y[110:])
     assert {len(each.losses) for each in model.histories_} == {2}
     assert {each.best_epoch for each in model.histories_} <= {1, 2}
-    assert r2_score(model.predict(X[110:]), model.held_out_predictions_) > 0.99
+    assert_allclose(model.held_out_predictions_, model.predict(X[110:]), atol=1e-5)
 
 
 def test_greedy_weights_cancel_errors_and_follow_the_metric():

@@ -77,11 +77,11 @@ def weigh(
 ) -> tuple[Rows, list[Candidate], list[float], np.ndarray]:
     """Return the held-out rows, the candidates with a weight, those weights, and a blend."""
     deadline, rows = time.time() + seconds, job.validation or job.rows
-    score = job.score or (score_by_loss(job) if job.has_custom_loss else None)
     with torch_threads(), one_blas_thread():
         is_held = ~np.isnan(candidates[0].predictions(len(rows.y))[:, 0])
         predictions = [each.predictions(len(rows.y))[is_held] for each in candidates]
         rows = rows.take(is_held)
+        score = job.score or (score_by_loss(job) if job.has_custom_loss else None)
         weights, blended = cross_fitted(job.head, predictions, rows, job.seed, score, deadline)
     heaviest = [i for i in np.argsort(-weights, kind="stable") if weights[i]]
     return rows, [candidates[i] for i in heaviest], weights[heaviest].tolist(), blended
